@@ -1,0 +1,86 @@
+// Package jsontext writes and reads the one spelling of JSON that Tidemark
+// stores: compact, and with only the escapes that JSON requires. The ledger
+// hashes these bytes, so the spelling must never change.
+package jsontext
+
+import (
+	"encoding/binary"
+	"math/bits"
+)
+
+const (
+	ones  = 0x0101010101010101
+	highs = 0x8080808080808080
+)
+
+// special sets the high bit of the first byte of w that is a control character,
+// a quote or a backslash. Bits above that one mean nothing.
+func special(w uint64) uint64 {
+	// Flipping bit 1 moves the quote to 0x20, next to the control characters.
+	return (((w ^ ones*0x02) - ones*0x21) | ((w ^ ones*'\\') - ones)) &^ w & highs
+}
+
+// PlainPrefix returns how many leading bytes of text need no escape.
+func PlainPrefix(text []byte) int {
+	rest := text
+	for len(rest) >= 32 {
+		le := binary.LittleEndian
+		if special(le.Uint64(rest))|special(le.Uint64(rest[8:]))|special(le.Uint64(rest[16:]))|special(le.Uint64(rest[24:])) != 0 {
+			break
+		}
+		rest = rest[32:]
+	}
+	for len(rest) >= 8 {
+		if found := special(binary.LittleEndian.Uint64(rest)); found != 0 {
+			return len(text) - len(rest) + bits.TrailingZeros64(found)/8
+		}
+		rest = rest[8:]
+	}
+	for i, b := range rest {
+		if needsEscape(b) {
+			return len(text) - len(rest) + i
+		}
+	}
+	return len(text)
+}
+
+func needsEscape(b byte) bool { return b < ' ' || b == '"' || b == '\\' }
+
+// AppendString appends text, which must be valid UTF-8, as a JSON string.
+func AppendString(dst, text []byte) []byte {
+	dst = append(dst, '"')
+	for len(text) > 0 {
+		n := PlainPrefix(text)
+		dst = append(dst, text[:n]...)
+		for ; n < len(text) && needsEscape(text[n]); n++ {
+			dst = appendEscape(dst, text[n])
+		}
+		text = text[n:]
+	}
+	return append(dst, '"')
+}
+
+func appendEscape(dst []byte, b byte) []byte {
+	const hex = "0123456789abcdef"
+	switch b {
+	case '"', '\\':
+		return append(dst, '\\', b)
+	case '\n':
+		return append(dst, '\\', 'n')
+	case '\r':
+		return append(dst, '\\', 'r')
+	case '\t':
+		return append(dst, '\\', 't')
+	default:
+		return append(dst, '\\', 'u', '0', '0', hex[b>>4], hex[b&15])
+	}
+}
+
+// Close ends an object or array whose every element was written with a comma
+// after it.
+func Close(dst []byte, bracket byte) []byte {
+	if last := len(dst) - 1; dst[last] == ',' {
+		dst = dst[:last]
+	}
+	return append(dst, bracket)
+}
