@@ -1,0 +1,206 @@
+// Package consumer reads Tidemark's topics as changes. It sees committed
+// records only, and never passes over one in silence.
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+)
+
+const (
+	shortFetchWait = 100 * time.Millisecond
+	retryWait      = time.Second
+	// drainTime is how long the last batch may take to store once Run's context ends.
+	drainTime = 10 * time.Second
+	// pollRecords keeps a batch from overshooting its size by much.
+	pollRecords = 4096
+)
+
+type consumer struct {
+	cfg     Config
+	handler Handler
+	client  *kgo.Client
+	decoder *Decoder
+	change  change.Change
+
+	// mu keeps the group's callbacks out while the loop uses the handler.
+	mu      sync.Mutex
+	batches batcher
+}
+
+// Run delivers changes to handler until ctx ends or something fails. When ctx
+// ends it stores the open batch, commits its offsets and returns nil.
+func Run(ctx context.Context, cfg Config, handler Handler) error {
+	c := &consumer{cfg: cfg.withDefaults(), handler: handler}
+	polling, stop := context.WithCancel(ctx)
+	defer stop()
+	storing, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	defer context.AfterFunc(polling, func() { time.AfterFunc(drainTime, abandon) })()
+
+	// The group's callbacks can run before NewClient returns.
+	c.mu.Lock()
+	client, err := kgo.NewClient(c.options(storing)...)
+	if err != nil {
+		c.mu.Unlock()
+		return fmt.Errorf("create the Kafka consumer: %w", err)
+	}
+	c.client = client
+	c.decoder = NewDecoder(NewDefinitions(client, c.cfg.Connection, c.cfg.Namespace))
+	c.batches = batcher{cfg: c.cfg, handler: handler, stored: client.MarkCommitOffsets, failed: stop}
+	c.mu.Unlock()
+	defer client.CloseAllowingRebalance()
+
+	for err == nil && polling.Err() == nil {
+		err = c.poll(polling, storing)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err != nil && polling.Err() == nil {
+		abandon()
+		c.batches.fail(err)
+	}
+	return c.batches.drain(storing)
+}
+
+func (c *consumer) options(storing context.Context) []kgo.Opt {
+	start := kgo.NewOffset().AtStart()
+	if !c.cfg.Since.IsZero() {
+		start = kgo.NewOffset().AfterMilli(c.cfg.Since.UnixMilli())
+	}
+	opts := []kgo.Opt{
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.KeepControlRecords(), // so that the group's offsets reach the partitions' ends
+		kgo.ConsumeStartOffset(start),
+		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+		kgo.FetchMaxBytes(4 << 20),
+		kgo.MaxConcurrentFetches(4),
+		kgo.FetchMaxWait(500 * time.Millisecond),
+		kgo.WithPools(new(fetchPool)),
+		// New topics are found only by asking.
+		kgo.MetadataMinAge(250 * time.Millisecond),
+		kgo.MetadataMaxAge(2 * time.Second),
+	}
+	if len(c.cfg.Topics) > 0 {
+		opts = append(opts, kgo.ConsumeTopics(c.cfg.Topics...))
+	} else {
+		opts = append(opts, kgo.ConsumeRegex(), kgo.ConsumeTopics(c.cfg.Namespace.ChangesPattern()))
+	}
+	if c.cfg.Group != "" {
+		opts = append(opts,
+			kgo.ConsumerGroup(c.cfg.Group),
+			kgo.BlockRebalanceOnPoll(),
+			kgo.AutoCommitMarks(),
+			kgo.AutoCommitInterval(500*time.Millisecond),
+			// A dead member holds its partitions this long.
+			kgo.SessionTimeout(10*time.Second),
+			kgo.HeartbeatInterval(time.Second),
+			kgo.OnPartitionsRevoked(func(context.Context, *kgo.Client, map[string][]int32) { c.handOver(storing) }),
+			kgo.OnPartitionsLost(func(context.Context, *kgo.Client, map[string][]int32) { c.settle(storing) }),
+		)
+	}
+	return slices.Concat(c.cfg.Connection, opts)
+}
+
+// handOver stores and commits what was read, so that the partitions' next owner
+// does not repeat it.
+func (c *consumer) handOver(ctx context.Context) {
+	c.settle(ctx)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime/2)
+	defer cancel()
+	if err := c.client.CommitMarkedOffsets(ctx); err != nil {
+		c.cfg.OnTrouble(fmt.Errorf("commit the offsets of group %s: %w", c.cfg.Group, err))
+	}
+}
+
+func (c *consumer) settle(ctx context.Context) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_ = c.batches.drain(ctx) // a failure stops the loop, and Run returns it
+}
+
+func (c *consumer) poll(polling, storing context.Context) error {
+	c.mu.Lock()
+	waiting, cancel := c.batches.untilDue(polling)
+	c.mu.Unlock()
+	fetches := c.client.PollRecords(waiting, pollRecords)
+	cancel()
+	defer c.client.AllowRebalance()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var err error
+	behind := false
+	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
+		if n := len(p.Records); n > 0 && p.LastStableOffset-p.Records[n-1].Offset > pollRecords {
+			behind = true
+		}
+		if err == nil {
+			err = c.deliver(polling, p)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	c.batches.sealIfDue(storing, behind)
+	return nil
+}
+
+func (c *consumer) deliver(ctx context.Context, p kgo.FetchTopicPartition) error {
+	size := 0
+	var next kgo.EpochOffset
+	for _, record := range p.Records {
+		if !record.Attrs.IsControl() {
+			if err := c.deliverRecord(ctx, record); err != nil {
+				return err
+			}
+		}
+		size += len(record.Value)
+		next = kgo.EpochOffset{Epoch: record.LeaderEpoch, Offset: record.Offset + 1}
+		record.Recycle()
+	}
+	if len(p.Records) > 0 {
+		c.batches.add(p.Topic, p.Partition, next, size)
+	}
+	return c.fetchFailed(ctx, p)
+}
+
+func (c *consumer) deliverRecord(ctx context.Context, record *kgo.Record) error {
+	for {
+		err := c.decoder.Decode(ctx, &c.change, record)
+		if err == nil {
+			return c.handler.Change(&c.change)
+		}
+		if _, unreadable := errors.AsType[*UnreadableError](err); unreadable {
+			return c.handler.Reject(&Rejection{Range{record.Topic, record.Partition, record.Offset, record.Offset + 1}, record, err})
+		}
+		if err := c.retryAfter(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+// retryAfter pauses after an error that time may cure, and returns any other.
+func (c *consumer) retryAfter(ctx context.Context, err error) error {
+	if errors.Is(err, kerr.TopicAuthorizationFailed) || errors.Is(err, kerr.GroupAuthorizationFailed) {
+		return fmt.Errorf("%w; `tidemark check` prints the ACLs to request", err)
+	}
+	if ctx.Err() == nil {
+		c.cfg.OnTrouble(err)
+	}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(retryWait):
+		return nil
+	}
+}

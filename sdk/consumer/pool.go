@@ -1,0 +1,46 @@
+package consumer
+
+import (
+	"math/bits"
+	"sync"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// fetchPool lets the client reuse the memory of records that were delivered.
+type fetchPool struct {
+	bytes   slicePool[byte]
+	records slicePool[kgo.Record]
+}
+
+func (p *fetchPool) GetDecompressBytes(compressed []byte, codec kgo.CompressionCodecType) []byte {
+	const typicalRatio, largestGuess = 8, 32 << 20
+	size := typicalRatio * len(compressed)
+	if codec == kgo.CodecSnappy {
+		size, _ = s2.DecodedLen(compressed) // the client reports a damaged batch
+	}
+	return p.bytes.get(min(size, largestGuess))
+}
+
+func (p *fetchPool) PutDecompressBytes(b []byte)   { p.bytes.put(b) }
+func (p *fetchPool) GetRecords(n int) []kgo.Record { return p.records.get(n) }
+func (p *fetchPool) PutRecords(r []kgo.Record)     { p.records.put(r) }
+
+// slicePool keeps slices by powers of two, as the client clears a slice's whole
+// capacity on every use.
+type slicePool[T any] [bits.UintSize]sync.Pool
+
+func (p *slicePool[T]) get(n int) []T {
+	class := bits.Len(uint(max(n, 1) - 1))
+	if s, ok := p[class].Get().(*[]T); ok {
+		return (*s)[:n:1<<class]
+	}
+	return make([]T, n, 1<<class)
+}
+
+func (p *slicePool[T]) put(s []T) {
+	if cap(s) > 0 {
+		p[bits.Len(uint(cap(s)))-1].Put(&s)
+	}
+}

@@ -1,0 +1,169 @@
+package canal
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"unicode/utf8"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/internal/jsontext"
+)
+
+// Decoder reads the messages that Encoder writes, in that spelling and order
+// only. The zero value is ready; one goroutine may use it.
+type Decoder struct {
+	layouts layouts
+	in      jsontext.Reader
+	scratch []byte
+}
+
+// Decode fills c from a message, and keeps no reference to it. table is the
+// definition that the record's header names, or nil for a notice.
+func (d *Decoder) Decode(c *change.Change, message []byte, table *change.Table) error {
+	if !utf8.Valid(message) {
+		return errors.New("not " + Format + ": the value is not UTF-8")
+	}
+	in := &d.in
+	in.Reset(message)
+	c.Before.Reset()
+	c.After.Reset()
+	c.Table, c.Statement = table, ""
+	if table == nil {
+		d.readNotice(c, message)
+	} else {
+		d.readRowChange(c)
+	}
+	in.Expect("}}")
+	in.End()
+	if err := in.Err(); err != nil {
+		return fmt.Errorf("not %s: %w", Format, err)
+	}
+	return nil
+}
+
+func (d *Decoder) readRowChange(c *change.Change) {
+	in := &d.in
+	in.Expect(`{"data":[{`)
+	for i := range c.Table.Columns {
+		if i > 0 {
+			in.Expect(",")
+		}
+		in.Expect(c.Table.Member(i))
+		d.readCell(&c.After)
+	}
+	switch {
+	case in.Accept(`}],"old":null,"type":"INSERT"`):
+		c.Op = change.Insert
+	case in.Accept(`}],"old":null,"type":"DELETE"`):
+		c.Op, c.Before, c.After = change.Delete, c.After, c.Before
+	default:
+		c.Op = change.Update
+		in.Expect(`}],"old":[{`)
+		for i := range c.Table.Columns {
+			if in.Accept(c.Table.Member(i)) {
+				d.readCell(&c.Before)
+				in.Accept(",")
+			} else {
+				c.Before.AddFrom(&c.After, i)
+			}
+		}
+		in.Expect(`}],"type":"UPDATE"`)
+	}
+	in.Expect(d.layouts.of(c.Table))
+	d.readOrigin(c)
+	if c.Op == change.Insert && in.Accept(`,"snapshot":true`) {
+		c.Op = change.Snapshot
+	}
+	c.KeyChange = in.Accept(`,"keyChange":true`)
+	if in.Accept(`,"exact":{"before":`) {
+		d.readExact(c.Table, &c.Before)
+		in.Expect(`,"after":`)
+		d.readExact(c.Table, &c.After)
+		in.Expect("}")
+	}
+}
+
+func (d *Decoder) readCell(row *change.Row) {
+	if d.in.Accept("null") {
+		row.AddNull()
+		return
+	}
+	row.Text = d.in.AppendString(row.Text)
+	row.EndValue()
+}
+
+func (d *Decoder) readExact(t *change.Table, row *change.Row) {
+	d.in.Expect("{")
+	for i := range row.Len() {
+		if d.in.Accept(t.Member(i)) {
+			row.AddExact(i, d.readString("", ""))
+			d.in.Accept(",")
+		}
+	}
+	d.in.Expect("}")
+}
+
+func (d *Decoder) readNotice(c *change.Change, message []byte) {
+	in := &d.in
+	if !in.Accept(noticeHead(change.DDL)) && !in.Accept(noticeHead(change.Truncate)) {
+		in.Expect(noticeHead(change.Statement))
+	}
+	shard := d.readName()
+	c.Statement = d.readString(`,"sql":`, "")
+	d.readOrigin(c)
+	c.Op, c.KeyChange = change.DDL, false
+	for name := d.readString(`,"op":`, ""); name != c.Op.String() || !bytes.HasPrefix(message, []byte(noticeHead(c.Op))); c.Op++ {
+		if c.Op == change.Gap {
+			in.Fail("the kind of the notice")
+			break
+		}
+	}
+	c.Table = change.NoticeTable(d.readName(), shard)
+}
+
+func (d *Decoder) readName() change.Name {
+	return change.Name{Database: d.readString(`,"database":`, ""), Table: d.readString(`,"table":`, "")}
+}
+
+func (d *Decoder) readOrigin(c *change.Change) {
+	o := &c.Origin
+	o.GTID = d.readString(`,"gtid":`, o.GTID)
+	d.readUint64(`,"id":`)
+	d.readUint64(`,"es":`)
+	d.readUint64(`,"ts":`)
+	c.Source = d.readString(`,"_tidemark":{"source":`, c.Source)
+	c.Epoch = d.readUint64(`,"epoch":`)
+	o.Host = d.readString(`,"host":`, o.Host)
+	o.ServerID = d.readUint32(`,"serverId":`)
+	o.File = d.readString(`,"file":`, o.File)
+	o.Thread = d.readUint32(`,"thread":`)
+	c.UOW = d.readUint64(`,"uow":`)
+	c.Time = change.Micros(d.readUint64(`,"time":`))
+	c.CommitTime = change.Micros(d.readUint64(`,"commitTime":`))
+	o.Position = d.readUint64(`,"position":`)
+	o.Bytes = d.readUint64(`,"bytes":`)
+	o.Row = d.readUint32(`,"row":`)
+	c.GSN = d.readUint64(`,"gsn":`)
+}
+
+// readString returns likely itself when the text equals it, to save allocating.
+func (d *Decoder) readString(member, likely string) string {
+	d.in.Expect(member)
+	d.scratch = d.in.AppendString(d.scratch[:0])
+	if string(d.scratch) == likely {
+		return likely
+	}
+	return string(d.scratch)
+}
+
+func (d *Decoder) readUint64(member string) uint64 {
+	d.in.Expect(member)
+	return d.in.Uint(math.MaxInt64)
+}
+
+func (d *Decoder) readUint32(member string) uint32 {
+	d.in.Expect(member)
+	return uint32(d.in.Uint(math.MaxUint32))
+}

@@ -1,0 +1,120 @@
+// Package canal is the format canal-json: Canal's flat message with one row,
+// and Tidemark's own fields under the key "_tidemark".
+//
+// Members that a table's records share stand together, and so do those of a
+// transaction. Both are then copied, compared and compressed in one piece.
+package canal
+
+import (
+	"strconv"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/internal/jsontext"
+)
+
+// Format is the value of a record's format header.
+const Format = "canal-json/1"
+
+// layouts remembers the members that describe each table.
+type layouts struct {
+	byVersion map[change.Version]string
+}
+
+func (l *layouts) of(t *change.Table) string {
+	layout, ok := l.byVersion[t.Version()]
+	if !ok {
+		if l.byVersion == nil {
+			l.byVersion = map[change.Version]string{}
+		}
+		layout = describe(t)
+		l.byVersion[t.Version()] = layout
+	}
+	return layout
+}
+
+func describe(t *change.Table) string {
+	b := appendName(nil, t.Shard)
+	b = append(b, `,"isDdl":false,"sql":"","pkNames":`...)
+	if len(t.Key) == 0 {
+		b = append(b, "null"...)
+	} else {
+		b = append(b, '[')
+		for _, column := range t.Key {
+			b = append(appendString(b, t.Columns[column].Name), ',')
+		}
+		b = jsontext.Close(b, ']')
+	}
+	b = append(b, `,"mysqlType":{`...)
+	for i, column := range t.Columns {
+		b = append(appendString(append(b, t.Member(i)...), column.SQLType()), ',')
+	}
+	b = append(jsontext.Close(b, '}'), `,"sqlType":{`...)
+	for i, column := range t.Columns {
+		b = append(strconv.AppendInt(append(b, t.Member(i)...), int64(jdbcType(column)), 10), ',')
+	}
+	return string(jsontext.Close(b, '}'))
+}
+
+func appendName(dst []byte, name change.Name) []byte {
+	dst = appendString(append(dst, `,"database":`...), name.Database)
+	return appendString(append(dst, `,"table":`...), name.Table)
+}
+
+func appendString(dst []byte, text string) []byte { return jsontext.AppendString(dst, []byte(text)) }
+
+// Codes of java.sql.Types.
+const (
+	jdbcBit       = -7
+	jdbcTinyInt   = -6
+	jdbcBigInt    = -5
+	jdbcChar      = 1
+	jdbcDecimal   = 3
+	jdbcInteger   = 4
+	jdbcSmallInt  = 5
+	jdbcReal      = 7
+	jdbcDouble    = 8
+	jdbcVarChar   = 12
+	jdbcDate      = 91
+	jdbcTime      = 92
+	jdbcTimestamp = 93
+	jdbcBlob      = 2004
+	jdbcClob      = 2005
+)
+
+var (
+	// ENUM and SET are text here, as their values are labels.
+	jdbcTypes = map[change.Type]int{
+		change.TinyInt: jdbcTinyInt, change.SmallInt: jdbcSmallInt, change.MediumInt: jdbcInteger,
+		change.Int: jdbcInteger, change.BigInt: jdbcBigInt, change.Decimal: jdbcDecimal,
+		change.Float: jdbcReal, change.Double: jdbcDouble, change.Bit: jdbcBit,
+		change.Year: jdbcVarChar, change.Date: jdbcDate, change.Time: jdbcTime,
+		change.DateTime: jdbcTimestamp, change.Timestamp: jdbcTimestamp,
+		change.Char: jdbcChar, change.VarChar: jdbcVarChar, change.JSON: jdbcVarChar,
+		change.Enum: jdbcVarChar, change.Set: jdbcVarChar,
+		change.TinyText: jdbcClob, change.Text: jdbcClob, change.MediumText: jdbcClob, change.LongText: jdbcClob,
+	}
+	// Canal widens an unsigned type when a value needs it; we always do.
+	jdbcUnsignedTypes = map[change.Type]int{
+		change.TinyInt: jdbcSmallInt, change.SmallInt: jdbcInteger, change.Int: jdbcBigInt, change.BigInt: jdbcDecimal,
+	}
+)
+
+func jdbcType(column change.Column) int {
+	if code, ok := jdbcUnsignedTypes[column.Type]; ok && column.Unsigned {
+		return code
+	}
+	if code, ok := jdbcTypes[column.Type]; ok {
+		return code
+	}
+	return jdbcBlob
+}
+
+// noticeHead returns what a notice's message begins with.
+func noticeHead(op change.Op) string {
+	kind := "QUERY"
+	if op == change.Truncate {
+		kind = "TRUNCATE"
+	}
+	isDDL := strconv.FormatBool(op == change.DDL || op == change.Truncate)
+	return `{"data":null,"old":null,"type":"` + kind + `","isDdl":` + isDDL + `,"pkNames":null,"mysqlType":null,"sqlType":null`
+}
