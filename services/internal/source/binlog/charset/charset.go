@@ -1,0 +1,166 @@
+// Package charset converts text from any of MySQL's character sets to UTF-8,
+// as MySQL itself converts it.
+//
+// MySQL's mappings are its own, so the files under tables/ are generated from a
+// server: go test ./decoding -run TestCharsetTables -update, in services/e2e.
+package charset
+
+import (
+	"embed"
+	"encoding/binary"
+	"encoding/json"
+	"sync"
+	"unicode/utf8"
+)
+
+//go:embed tables
+var tables embed.FS
+
+// substitute is what MySQL gives for a code that has no character.
+const substitute = '?'
+
+// Charset is one of MySQL's character sets. It is safe to share.
+type Charset struct {
+	name     string
+	maxBytes int
+	// plainASCII says that a text of bytes below 0x80 is its own UTF-8, and
+	// converts back to itself.
+	plainASCII bool
+	convert    converter
+}
+
+type converter func(dst, src []byte) (out []byte, exact bool)
+
+var (
+	// Binary gives each byte as the code point of the same number.
+	Binary = &Charset{name: "binary", maxBytes: 1, plainASCII: true, convert: appendBytes}
+	// UTF8 is utf8mb4.
+	UTF8 = &Charset{name: "utf8mb4", maxBytes: 4, plainASCII: true, convert: appendUTF8MB4}
+)
+
+// computed lists the character sets that need no table.
+var computed = []*Charset{
+	Binary,
+	UTF8,
+	{name: "utf8mb3", maxBytes: 3, plainASCII: true, convert: byCharacter(nextUTF8MB3)},
+	{name: "ucs2", maxBytes: 2, convert: byCharacter(nextUCS2)},
+	{name: "utf16", maxBytes: 4, convert: byCharacter(nextUTF16(binary.BigEndian))},
+	{name: "utf16le", maxBytes: 4, convert: byCharacter(nextUTF16(binary.LittleEndian))},
+	{name: "utf32", maxBytes: 4, convert: byCharacter(nextUTF32)},
+}
+
+// Listing is one entry of tables/index.json.
+type Listing struct {
+	Name     string `json:"name"`
+	MaxBytes int    `json:"max_bytes"`
+	// Table names the code map under tables/. It is empty where there is none.
+	Table      string   `json:"table,omitempty"`
+	Collations []uint64 `json:"collations"`
+}
+
+var byCollation = sync.OnceValue(func() map[uint64]func() *Charset {
+	var index []Listing
+	mustBeIntact(json.Unmarshal(readTable("index.json"), &index))
+	loaders := make(map[uint64]func() *Charset)
+	for _, listing := range index {
+		load := sync.OnceValue(listing.load)
+		for _, id := range listing.Collations {
+			loaders[id] = load
+		}
+	}
+	return loaders
+})
+
+func (l Listing) load() *Charset {
+	for _, c := range computed {
+		if c.name == l.Name {
+			return c
+		}
+	}
+	t := loadTable(l.Table, l.MaxBytes)
+	return &Charset{name: l.Name, maxBytes: l.MaxBytes, plainASCII: t.hasPlainASCII(), convert: byCharacter(t.next)}
+}
+
+func readTable(name string) []byte {
+	data, err := tables.ReadFile("tables/" + name)
+	mustBeIntact(err)
+	return data
+}
+
+// mustBeIntact panics because no input can cause the error, only a bad build.
+func mustBeIntact(err error) {
+	if err != nil {
+		panic("the embedded character tables are damaged; generate them again: " + err.Error())
+	}
+}
+
+// ByCollation returns the character set of a collation, whose id is what the
+// binlog holds. The first call for a character set loads its table.
+func ByCollation(id uint64) (*Charset, bool) {
+	load, ok := byCollation()[id]
+	if !ok {
+		return nil, false
+	}
+	return load(), true
+}
+
+// Name returns MySQL's name, such as "latin1".
+func (c *Charset) Name() string { return c.name }
+
+// MaxBytes returns the length of the longest code.
+func (c *Charset) MaxBytes() int { return c.maxBytes }
+
+// AppendUTF8 appends src as valid UTF-8, of at most three times its length.
+// What has no character becomes a question mark. exact says whether MySQL
+// would convert the result back to src.
+func (c *Charset) AppendUTF8(dst, src []byte) (out []byte, exact bool) {
+	if c.plainASCII && isASCII(src) {
+		return append(dst, src...), true
+	}
+	return c.convert(dst, src)
+}
+
+func isASCII(text []byte) bool {
+	le := binary.LittleEndian
+	var seen uint64
+	if len(text) < 8 {
+		for _, b := range text {
+			seen |= uint64(b)
+		}
+		return seen < utf8.RuneSelf
+	}
+	// The last word covers whatever the loops leave over.
+	seen = le.Uint64(text[len(text)-8:])
+	for ; len(text) >= 32; text = text[32:] {
+		seen |= le.Uint64(text) | le.Uint64(text[8:]) | le.Uint64(text[16:]) | le.Uint64(text[24:])
+	}
+	for ; len(text) >= 8; text = text[8:] {
+		seen |= le.Uint64(text)
+	}
+	return seen&0x8080808080808080 == 0
+}
+
+// A stepper reads the first code of a text that is not empty.
+type stepper func(src []byte) (r rune, size int, exact bool)
+
+func byCharacter(next stepper) converter {
+	return func(dst, src []byte) ([]byte, bool) {
+		allExact := true
+		for len(src) > 0 {
+			r, size, exact := next(src)
+			dst, src, allExact = utf8.AppendRune(dst, r), src[size:], allExact && exact
+		}
+		return dst, allExact
+	}
+}
+
+func appendBytes(dst, src []byte) ([]byte, bool) {
+	for _, b := range src {
+		if b < utf8.RuneSelf {
+			dst = append(dst, b)
+		} else {
+			dst = append(dst, 0xC0|b>>6, 0x80|b&0x3F)
+		}
+	}
+	return dst, true
+}
