@@ -1,0 +1,40 @@
+.DEFAULT_GOAL := help
+.PHONY: help build install test lint generate check-generated fuzz demo bench
+
+# ./... stops at the edge of a module, so the second one is named too.
+PACKAGES := ./... ./services/e2e/...
+FUZZTIME ?= 10s
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Write bin/tidemark
+	go build -o bin/tidemark ./services/tidemark
+
+install: ## Install tidemark into Go's bin folder, or GOBIN
+	go install ./services/tidemark
+
+test: ## Run unit and end-to-end tests on real servers; TESTFLAGS='-run X' goes to go test
+	go test -timeout 20m $(TESTFLAGS) $(PACKAGES)
+
+lint: ## Run go vet and golangci-lint on both modules
+	go vet $(PACKAGES)
+	scripts/tool golangci-lint run $(PACKAGES)
+
+generate: ## Regenerate the code for proto/
+	scripts/tool buf generate
+
+check-generated: ## Fail if generated files are stale
+	scripts/check-generated
+
+fuzz: ## Run every Fuzz function for FUZZTIME (10s)
+	scripts/fuzz $(FUZZTIME)
+
+# These two build first and then exec, so that Ctrl-C reaches the program and its exit code is make's.
+demo: ## Run a shop on MySQL through the pipeline; DURATION=20s ends by itself
+	@go build -o bin/demo ./services/e2e/demo
+	@exec bin/demo $(if $(DURATION),-duration $(DURATION))
+
+bench: ## Measure against the raw dump and Debezium; BENCHFLAGS=-h lists the options
+	@go build -o bin/bench ./services/e2e/bench
+	@exec bin/bench $(BENCHFLAGS)
