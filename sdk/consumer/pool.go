@@ -34,7 +34,7 @@ type slicePool[T any] [bits.UintSize]sync.Pool
 func (p *slicePool[T]) get(n int) []T {
 	class := bits.Len(uint(max(n, 1) - 1))
 	if s, ok := p[class].Get().(*[]T); ok {
-		return (*s)[:n:1<<class]
+		return (*s)[: n : 1<<class]
 	}
 	return make([]T, n, 1<<class)
 }

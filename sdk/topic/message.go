@@ -9,10 +9,11 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 )
 
-// Keys of the records in a state topic.
+// Keys of the records in a state topic, and in a ledger.
 const (
 	KeyCheckpoint = "checkpoint"
 	KeyRouting    = "routing"
+	KeyEntry      = "entry"
 )
 
 // MessageRecord returns the record of a ledger entry or of a piece of state.

@@ -43,6 +43,9 @@ type Checkpoint struct {
 	Unfinished *UnfinishedTransaction `protobuf:"bytes,8,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
 	// Where the state topic holds the current Routing, if there is one.
 	RoutingOffset *int64 `protobuf:"varint,9,opt,name=routing_offset,json=routingOffset,proto3,oneof" json:"routing_offset,omitempty"`
+	// A random number of the process that wrote this. A process that finds
+	// another's number knows that it was replaced.
+	Instance      uint64 `protobuf:"fixed64,10,opt,name=instance,proto3" json:"instance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -136,6 +139,13 @@ func (x *Checkpoint) GetUnfinished() *UnfinishedTransaction {
 func (x *Checkpoint) GetRoutingOffset() int64 {
 	if x != nil && x.RoutingOffset != nil {
 		return *x.RoutingOffset
+	}
+	return 0
+}
+
+func (x *Checkpoint) GetInstance() uint64 {
+	if x != nil {
+		return x.Instance
 	}
 	return 0
 }
@@ -360,7 +370,7 @@ var File_tidemark_v1_state_proto protoreflect.FileDescriptor
 
 const file_tidemark_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x17tidemark/v1/state.proto\x12\vtidemark.v1\"\xbd\x02\n" +
+	"\x17tidemark/v1/state.proto\x12\vtidemark.v1\"\xd9\x02\n" +
 	"\n" +
 	"Checkpoint\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x10\n" +
@@ -373,7 +383,9 @@ const file_tidemark_v1_state_proto_rawDesc = "" +
 	"\n" +
 	"unfinished\x18\b \x01(\v2\".tidemark.v1.UnfinishedTransactionR\n" +
 	"unfinished\x12*\n" +
-	"\x0erouting_offset\x18\t \x01(\x03H\x00R\rroutingOffset\x88\x01\x01B\x11\n" +
+	"\x0erouting_offset\x18\t \x01(\x03H\x00R\rroutingOffset\x88\x01\x01\x12\x1a\n" +
+	"\binstance\x18\n" +
+	" \x01(\x06R\binstanceB\x11\n" +
 	"\x0f_routing_offset\"\xda\x01\n" +
 	"\vLogPosition\x12\x1f\n" +
 	"\vserver_uuid\x18\x01 \x01(\tR\n" +

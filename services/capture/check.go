@@ -1,0 +1,88 @@
+package capture
+
+import (
+	"context"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/zap"
+
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
+)
+
+// SourceReport is what checking one source found.
+type SourceReport struct {
+	Version  string
+	Tables   int
+	Findings run.Findings
+	// Topics are those that the source needs for the tables it now has.
+	Topics []kafka.Spec
+}
+
+// CheckSource changes nothing and fences nobody. With a client, it also checks
+// that the stream could carry on from its checkpoint.
+func CheckSource(ctx context.Context, cfg *Config, source ingest.Config, client *kgo.Client) SourceReport {
+	report := SourceReport{Topics: append(cfg.ownSpecs(source.Name), cfg.noticesSpec(""))}
+	mysql, err := ingest.Open(ctx, source)
+	if err != nil {
+		report.Findings.Add(err)
+		return report
+	}
+	defer mysql.Close()
+	report.Version, report.Tables, report.Findings = mysql.Version(), len(mysql.Tables), mysql.Findings
+	databases := make([]string, len(mysql.Tables))
+	for i, table := range mysql.Tables {
+		databases[i] = table.Database
+	}
+	for _, database := range slices.Compact(databases) {
+		report.Topics = append(report.Topics, cfg.dataSpec(database), cfg.noticesSpec(database))
+	}
+	if client != nil && report.Findings.Err() == nil {
+		report.Findings.Add(checkResume(ctx, mysql, newState(cfg.Kafka, source, client, zap.NewNop())))
+	}
+	return report
+}
+
+func checkResume(ctx context.Context, mysql *ingest.Source, stored *state) error {
+	if t, _ := kafka.Describe(ctx, stored.client, stored.topic); t == nil {
+		return nil // CheckTopics reports a failure to describe it
+	}
+	from, err := stored.peek(ctx)
+	if from == nil || from.GetEpoch() == stored.abandonEpoch {
+		return err
+	}
+	return withWayOn(mysql.CheckResume(ctx, from), from)
+}
+
+// CheckTopics finds topics that are unsafe, or missing and impossible to create.
+func CheckTopics(ctx context.Context, client *kgo.Client, specs []kafka.Spec) run.Findings {
+	var found run.Findings
+	for _, spec := range specs {
+		switch t, err := kafka.Describe(ctx, client, spec.Name); {
+		case err != nil:
+			found.Add(err)
+		case t == nil:
+			found.Add(kafka.Create(ctx, client, spec, true))
+		default:
+			spec.Check(&found, t)
+		}
+	}
+	return found
+}
+
+// ACLs returns what capture must be allowed to do.
+func (c *Config) ACLs() []kafka.ACL {
+	const service = "capture"
+	namespace := c.Kafka.Namespace
+	own := []string{"Read", "Write", "DescribeConfigs", "Create"}
+	acls := append(c.Kafka.ChangeTopics(service, own[1:]...), kafka.Literal(service, "topic", namespace.Schemas(), own...))
+	for _, source := range c.Sources {
+		acls = append(acls,
+			kafka.Literal(service, "topic", namespace.State(source.Name), own...),
+			kafka.Literal(service, "topic", namespace.Ledger(source.Name), own...),
+			kafka.Literal(service, "transactional-id", namespace.TransactionalID(source.Name), "Write"))
+	}
+	return acls
+}

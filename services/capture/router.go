@@ -1,0 +1,124 @@
+package capture
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/consumer"
+	"github.com/tidemark-cdc/tidemark/sdk/topic"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+)
+
+// destination is a topic that exists and is safe to use.
+type destination struct {
+	topic          string
+	maxRecordBytes int
+	// partitions has one element for each partition that keys are spread over.
+	partitions []partitionRange
+}
+
+// router prepares Kafka for each table: its topic, and its published definition.
+type router struct {
+	cfg *Config
+	// admin is not transactional. Definitions are named by their content, so one
+	// that outlives an aborted transaction does no harm.
+	admin *kgo.Client
+	// limits holds each topic's maxRecordBytes, for the client's own goroutines.
+	limits sync.Map
+
+	mu           sync.Mutex
+	destinations map[string]*destination
+	pinned       map[string]int32
+	pinsChanged  bool
+	earlier      *consumer.Definitions
+	published    map[change.Version]bool
+
+	failure firstError
+}
+
+func newRouter(cfg *Config, admin *kgo.Client) *router {
+	return &router{cfg: cfg, admin: admin, destinations: map[string]*destination{}, pinned: map[string]int32{}, published: map[change.Version]bool{}}
+}
+
+// restore takes up the routing and the definitions of earlier runs.
+func (r *router) restore(ctx context.Context, routing *tidemarkv1.Routing, connection []kgo.Opt) error {
+	maps.Copy(r.pinned, routing.GetPartitions())
+	r.earlier = consumer.NewDefinitions(r.admin, connection, r.cfg.Kafka.Namespace)
+	return r.earlier.Refresh(ctx)
+}
+
+func (r *router) ensure(ctx context.Context, spec kafka.Spec) (*kafka.Topic, error) {
+	t, err := kafka.Ensure(ctx, r.admin, spec)
+	if err == nil {
+		r.limits.Store(spec.Name, int32(min(t.MaxRecordBytes(), largestRecordBytes)))
+	}
+	return t, err
+}
+
+// batchLimit returns the size of the largest batch that a topic takes.
+func (r *router) batchLimit(name string) int32 {
+	stored, _ := r.limits.Load(name)
+	limit, _ := stored.(int32)
+	return cmp.Or(limit, maxRecordBytes)
+}
+
+// route returns where the changes of a table go.
+func (r *router) route(ctx context.Context, t *change.Table) (*destination, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if t.Version() == 0 {
+		return r.destination(ctx, r.cfg.noticesSpec(t.Name.Database))
+	}
+	if !r.published[t.Version()] && r.earlier.Lookup(t.Version()) == nil {
+		r.published[t.Version()] = true
+		r.admin.Produce(ctx, topic.DefinitionRecord(r.cfg.Kafka.Namespace, t), r.failure.promise)
+	}
+	return r.destination(ctx, r.cfg.dataSpec(t.Name.Database))
+}
+
+func (r *router) destination(ctx context.Context, spec kafka.Spec) (*destination, error) {
+	if d := r.destinations[spec.Name]; d != nil {
+		return d, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
+	defer cancel()
+	spec.Partitions = cmp.Or(r.pinned[spec.Name], spec.Partitions)
+	t, err := r.ensure(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	if r.pinned[spec.Name] == 0 {
+		r.pinned[spec.Name], r.pinsChanged = t.Partitions, true
+	}
+	pinned := r.pinned[spec.Name]
+	if t.Partitions < pinned {
+		return nil, run.Stopf("topic %s has %d partitions, and its rows have always been spread over %d: add partitions until it has that many",
+			spec.Name, t.Partitions, pinned)
+	}
+	d := &destination{topic: spec.Name, maxRecordBytes: int(r.batchLimit(spec.Name)), partitions: make([]partitionRange, pinned)}
+	r.destinations[spec.Name] = d
+	return d, nil
+}
+
+// flush makes sure that every definition routed so far is in Kafka, and returns
+// the routing if it has changed since the last call.
+func (r *router) flush(ctx context.Context) (*tidemarkv1.Routing, error) {
+	if err := cmp.Or(r.admin.Flush(ctx), r.failure.get()); err != nil {
+		return nil, fmt.Errorf("publish table definitions: %w", err)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.pinsChanged {
+		return nil, nil //nolint:nilnil // no change is an answer
+	}
+	r.pinsChanged = false
+	return &tidemarkv1.Routing{Partitions: maps.Clone(r.pinned)}, nil
+}

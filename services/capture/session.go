@@ -1,0 +1,155 @@
+package capture
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/zap"
+
+	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
+)
+
+const (
+	// kafkaTimeout bounds each exchange with Kafka, and a transaction. A killed
+	// capture's open transaction holds readers up for at most this long.
+	kafkaTimeout = 20 * time.Second
+	// drainTime is how long publishing may go on once the process is told to end.
+	drainTime = 10 * time.Second
+)
+
+// session takes over the source and publishes until something fails. Nothing is
+// repaired within a session: the next one starts from what Kafka has committed.
+func (s *source) session(ctx context.Context) error {
+	// MySQL comes first, so that a misconfigured newcomer fences nobody.
+	mysql, err := ingest.Open(ctx, s.ingest)
+	if err != nil {
+		return err
+	}
+	defer mysql.Close()
+	if err := mysql.Findings.Err(); err != nil {
+		return err
+	}
+	if s.lastWriter == nil {
+		for _, finding := range mysql.Findings {
+			s.log.Warn(finding.Problem, zap.String("fix", finding.Fix))
+		}
+	}
+	mysql.OnClockLead = s.clockAlarm
+
+	admin, err := kafka.Connect(ctx, s.cfg.Kafka, s.log, kgo.ProducerBatchMaxBytes(maxRecordBytes))
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	routes := newRouter(s.cfg, admin)
+	producer, err := s.newProducer(ctx, routes)
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	from, err := s.takeOver(ctx, routes, producer)
+	if err != nil {
+		return err
+	}
+	out := newPublisher(s, producer, routes, from)
+	err = s.stream(ctx, mysql, from, out)
+	return withWayOn(err, out.committed)
+}
+
+func (s *source) newProducer(ctx context.Context, routes *router) (*kgo.Client, error) {
+	codec, err := s.cfg.Compression.Codec()
+	if err != nil {
+		return nil, run.StopError{Cause: err}
+	}
+	return kafka.Connect(ctx, s.cfg.Kafka, s.log,
+		kgo.TransactionalID(s.cfg.Kafka.Namespace.TransactionalID(s.ingest.Name)),
+		kgo.TransactionTimeout(kafkaTimeout),
+		kgo.ConcurrentTransactionsBackoff(time.Millisecond),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(codec),
+		kgo.ProducerBatchMaxBytesFn(routes.batchLimit),
+		kgo.ProducerLinger(5*time.Millisecond),
+		kgo.MaxBufferedRecords(1<<30), // the pipeline's own budget comes first
+	)
+}
+
+// takeOver fences any other capture of the source and returns the checkpoint,
+// which is nil at the first start.
+func (s *source) takeOver(ctx context.Context, routes *router, producer *kgo.Client) (*tidemarkv1.Checkpoint, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*kafkaTimeout)
+	defer cancel()
+	for _, spec := range s.cfg.ownSpecs(s.ingest.Name) {
+		if _, err := routes.ensure(ctx, spec); err != nil {
+			return nil, err
+		}
+	}
+	stored := newState(s.cfg.Kafka, s.ingest, routes.admin, s.log)
+	if s.lastWriter != nil {
+		last, err := stored.peek(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if writer := last.GetInstance(); last != nil && writer != s.instance && writer != *s.lastWriter {
+			return nil, run.Stopf("another capture has taken this source over, so this one stops; run one capture for each source name and namespace")
+		}
+	}
+	if _, _, err := producer.ProducerID(ctx); err != nil {
+		return nil, fmt.Errorf("take the transactional id %s: %w", s.cfg.Kafka.Namespace.TransactionalID(s.ingest.Name), err)
+	}
+	from, routing, err := stored.load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.lastWriter = new(from.GetInstance())
+	return from, routes.restore(ctx, routing, s.cfg.Kafka.Options(s.log))
+}
+
+// stream runs the reader, the encoders and the publisher.
+func (s *source) stream(ctx context.Context, mysql *ingest.Source, from *tidemarkv1.Checkpoint, out *publisher) error {
+	// What was read is still published after reading ends.
+	publishing, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	reading, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(drainTime, abandon) })()
+
+	jobs := newPipeline(publishing, out.routes)
+	var wait sync.WaitGroup
+	var readErr error
+	wait.Go(func() {
+		readErr = mysql.Stream(reading, from, jobs)
+		jobs.close()
+	})
+	err := out.run(publishing, jobs, func() bool { return !run.IsStop(readErr) })
+	stopReading()
+	abandon()
+	wait.Wait()
+	jobs.wait()
+	return cmp.Or(err, readErr)
+}
+
+func (s *source) clockAlarm(lead time.Duration) {
+	s.metrics.clockAlarms.Inc()
+	s.warnings.Error("MySQL's clock is far ahead of this machine's, so changes are timed by the latter; set both clocks right", zap.Duration("lead", lead))
+}
+
+// withWayOn adds the remedy to an error that the stream cannot get past.
+func withWayOn(err error, last *tidemarkv1.Checkpoint) error {
+	switch {
+	case !errors.As(err, new(ingest.UnreadableError)):
+		return err
+	case last == nil:
+		return fmt.Errorf("%w. Nothing was published. To begin at the end of the log, start with --start latest", err)
+	default:
+		return fmt.Errorf("%w. If that cannot be mended, start with --abandon-epoch %d: capture then records a gap and carries on from the end of the log",
+			err, last.GetEpoch())
+	}
+}

@@ -1,0 +1,113 @@
+package ingest
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
+)
+
+// cascade is one foreign key of a parent table, with the captured tables that
+// it changes directly or through further keys.
+type cascade struct {
+	columns            []string
+	watched            []bool // columns, in this shape of the parent; nil if unknown
+	onDelete, onUpdate []change.Name
+}
+
+// reached returns the tables that an event on the parent may have changed.
+func (c *cascade) reached(parent *table, event *binlog.Rows) []change.Name {
+	switch {
+	case !event.Cascades || event.Op == change.Insert:
+		return nil
+	case event.Op == change.Delete:
+		return c.onDelete
+	case c.watched == nil || !event.Whole:
+		return c.onUpdate
+	}
+	for data := event.Data; len(data) > 0 && c.onUpdate != nil; {
+		before, after, changed, err := parent.plan.SkipUpdate(data, c.watched)
+		if changed || err != nil {
+			return c.onUpdate
+		}
+		data = data[before+after:]
+	}
+	return nil
+}
+
+// foreignKeys holds the server's cascading keys, read when first needed.
+type foreignKeys struct {
+	read     func() ([]mysql.ForeignKey, error)
+	byParent map[change.Name][]mysql.ForeignKey
+}
+
+// alteredBy reports whether a DDL statement may have changed the keys, and if
+// so has them read again.
+func (k *foreignKeys) alteredBy(statement string, names []change.Name) bool {
+	involved := func(key mysql.ForeignKey) bool {
+		return slices.Contains(names, key.Parent) || slices.Contains(names, key.Child) || slices.Contains(names, change.Name{Database: key.Child.Database})
+	}
+	altered := strings.Contains(strings.ToUpper(statement), "REFERENCES")
+	for _, keys := range k.byParent {
+		altered = altered || slices.ContainsFunc(keys, involved)
+	}
+	if altered {
+		k.byParent = nil
+	}
+	return altered
+}
+
+// from returns the cascades of a parent that reach captured tables.
+func (k *foreignKeys) from(parent change.Name, filter change.Filter) ([]cascade, error) {
+	if k.byParent == nil {
+		keys, err := k.read()
+		if err != nil {
+			return nil, err
+		}
+		k.byParent = map[change.Name][]mysql.ForeignKey{}
+		for _, key := range keys {
+			k.byParent[key.Parent] = append(k.byParent[key.Parent], key)
+		}
+	}
+	var cascades []cascade
+	for i := range k.byParent[parent] {
+		key := &k.byParent[parent][i]
+		c := cascade{columns: key.ParentColumns, onDelete: k.follow(key, change.Delete, filter), onUpdate: k.follow(key, change.Update, filter)}
+		if c.onDelete != nil || c.onUpdate != nil {
+			cascades = append(cascades, c)
+		}
+	}
+	return cascades, nil
+}
+
+// follow returns the captured tables that op on a key's parent can change.
+func (k *foreignKeys) follow(first *mysql.ForeignKey, op change.Op, filter change.Filter) []change.Name {
+	type step struct {
+		key *mysql.ForeignKey
+		op  change.Op
+	}
+	var reached []change.Name
+	steps := []step{{first, op}}
+	for i := 0; i < len(steps); i++ {
+		key, childOp := steps[i].key, change.Update
+		switch deleted := steps[i].op == change.Delete; {
+		case deleted && key.DeletesChild:
+			childOp = change.Delete
+		case deleted && !key.ClearsChild, !deleted && !key.UpdatesChild:
+			continue
+		}
+		if filter.Match(key.Child) && !slices.Contains(reached, key.Child) {
+			reached = append(reached, key.Child)
+		}
+		for j := range k.byParent[key.Child] {
+			next := step{&k.byParent[key.Child][j], childOp}
+			shared := slices.ContainsFunc(next.key.ParentColumns, func(column string) bool { return slices.Contains(key.ChildColumns, column) })
+			if (childOp == change.Delete || shared) && !slices.Contains(steps, next) {
+				steps = append(steps, next)
+			}
+		}
+	}
+	return reached
+}

@@ -1,0 +1,94 @@
+// Package loader copies changes from Kafka into ClickHouse's history. Any number
+// of loaders share the work as one consumer group.
+package loader
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/zap"
+
+	"github.com/tidemark-cdc/tidemark/sdk/consumer"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/clickhouse"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+	"github.com/tidemark-cdc/tidemark/services/internal/store/history"
+)
+
+// Service names the loader's consumer group within a namespace.
+const Service = "loader"
+
+const (
+	healthOfStore = "loader ClickHouse"
+	healthOfKafka = "loader Kafka"
+	pingPeriod    = 3 * time.Second
+)
+
+// Config says where to read and where to write.
+type Config struct {
+	Kafka      kafka.Config
+	ClickHouse clickhouse.Config
+	Retention  history.Retention
+}
+
+// ACLs returns what a loader must be allowed to do.
+func (c Config) ACLs() []kafka.ACL {
+	return append(c.Kafka.ChangeTopics(Service, "Read"),
+		kafka.Literal(Service, "topic", c.Kafka.Namespace.Schemas(), "Read"),
+		kafka.Literal(Service, "group", c.Kafka.Namespace.Group(Service), "Read"))
+}
+
+// Run loads until ctx ends. Both servers must answer at the start; after that
+// it waits for either for as long as it takes.
+func Run(ctx context.Context, cfg Config, telemetry *run.Telemetry) error {
+	log := telemetry.Log.Named(Service)
+	telemetry.SetHealth(healthOfKafka, run.ErrStarting)
+	store, err := history.Open(ctx, cfg.ClickHouse)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	client, err := kafka.Connect(ctx, cfg.Kafka, log)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	retention, err := prepare(ctx, store, cfg.Retention)
+	if err != nil {
+		return err
+	}
+	group := cfg.Kafka.Namespace.Group(Service)
+	log.Info("loading", zap.String("group", group), zap.String("clickhouse", cfg.ClickHouse.Address), zap.String("database", cfg.ClickHouse.Database),
+		zap.Duration("retention", retention.Keep), zap.Int("table_retentions", len(retention.Tables)))
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	warnings := run.Sparing(log)
+	go watchKafka(ctx, cfg.Kafka, client, telemetry, warnings)
+	return consumer.Run(ctx, consumer.Config{
+		Connection: cfg.Kafka.Options(log), Namespace: cfg.Kafka.Namespace, Group: group,
+		OnTrouble: func(err error) { warnings.Warn("trouble with Kafka; trying again", zap.Error(err)) },
+	}, newWriter(store, telemetry, warnings))
+}
+
+func prepare(ctx context.Context, store *history.Store, retention history.Retention) (history.Retention, error) {
+	if _, found := store.Check(ctx); found.Err() != nil {
+		return retention, found.Err()
+	}
+	if err := store.Migrate(ctx); err != nil {
+		return retention, err
+	}
+	return store.SetRetention(ctx, retention)
+}
+
+// watchKafka exists because a consumer cannot tell an idle cluster from an absent one.
+func watchKafka(ctx context.Context, cfg kafka.Config, client *kgo.Client, telemetry *run.Telemetry, log *zap.Logger) {
+	for ok := true; ok; ok = run.Sleep(ctx, pingPeriod) == nil {
+		err := cfg.Ping(ctx, client)
+		telemetry.SetHealth(healthOfKafka, err)
+		if err != nil && ctx.Err() == nil {
+			log.Warn("Kafka is away; waiting for it", zap.Error(err))
+		}
+	}
+}

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+)
+
+func (r *checkReport) print(out io.Writer) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, "Topics (capture creates them where it may; otherwise request them, with 3 replicas and min.insync.replicas=2)")
+	for _, spec := range r.Topics {
+		fmt.Fprintf(w, "  %s\tpartitions=%d\t%s\n", spec.Name, spec.Partitions, strings.Join(spec.SettingsText(), " "))
+	}
+	fmt.Fprintln(w, "\nACLs (Create is needed only if capture is to create topics)")
+	for _, acl := range r.ACLs {
+		fmt.Fprintf(w, "  %s\t%s\t%s\t%s\t%s\n", acl.Service, acl.Resource, acl.Pattern, acl.Name, strings.Join(acl.Operations, ", "))
+	}
+	problems, warnings := 0, 0
+	for _, part := range r.Parts {
+		fmt.Fprintf(w, "\n%s: %s\n", part.Name, oneLine(part.Detail))
+		if part.Checked && len(part.Findings) == 0 {
+			fmt.Fprintln(w, "  ok")
+		}
+		for _, finding := range part.Findings {
+			label, count := "PROBLEM", &problems
+			if finding.Warning {
+				label, count = "warning", &warnings
+			}
+			*count++
+			fmt.Fprintf(w, "  %s  %s\n", label, oneLine(finding.Problem))
+			if finding.Fix != "" {
+				fmt.Fprintf(w, "      fix  %s\n", oneLine(finding.Fix))
+			}
+		}
+	}
+	fmt.Fprintf(w, "\nProblems: %d. Warnings: %d.\n", problems, warnings)
+	return w.Flush()
+}

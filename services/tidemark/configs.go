@@ -1,0 +1,138 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/topic"
+	"github.com/tidemark-cdc/tidemark/services/capture"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/clickhouse"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
+	"github.com/tidemark-cdc/tidemark/services/internal/store/history"
+	"github.com/tidemark-cdc/tidemark/services/loader"
+	"github.com/tidemark-cdc/tidemark/services/tidemark/settings"
+)
+
+const maxPartitions = 10_000
+
+var (
+	errNoSource     = errors.New("no source is set: give --source mysql://user:password@host:3306")
+	errNoKafka      = errors.New("no Kafka is set: give --kafka host:9092, or use `tidemark up` for an embedded one")
+	errNoClickHouse = errors.New("no ClickHouse is set: give --clickhouse clickhouse://user:password@host:9000/tidemark, or use `tidemark up` for an embedded one")
+)
+
+// The functions here check the settings and turn them into each package's
+// Config. Servers that are not set stay empty, for the command to deal with.
+
+func (o *options) kafkaConfig() (kafka.Config, error) {
+	cfg := kafka.Config{Brokers: o.kafka, Namespace: topic.Namespace(o.namespace)}
+	if slices.ContainsFunc(o.kafka, func(broker string) bool { return strings.ContainsAny(broker, "/@ ") }) {
+		return cfg, errors.New("kafka must list brokers as host:port, separated by commas")
+	}
+	if err := cfg.Namespace.Check(); err != nil {
+		return cfg, fmt.Errorf("namespace %w", err)
+	}
+	return cfg, nil
+}
+
+func (o *options) captureConfig() (cfg capture.Config, err error) {
+	cfg = capture.Config{
+		Partitions: o.partitions, Retention: time.Duration(o.topicRetention),
+		Compression: capture.Compression(o.compression), TopicNames: map[string]string{},
+	}
+	if cfg.Kafka, err = o.kafkaConfig(); err != nil {
+		return cfg, err
+	}
+	if _, err := cfg.Compression.Codec(); err != nil {
+		return cfg, err
+	}
+	if o.partitions < 1 || o.partitions > maxPartitions {
+		return cfg, fmt.Errorf("partitions is %d and must be from 1 to %d", o.partitions, maxPartitions)
+	}
+	for _, pair := range o.topicNames {
+		database, name, _ := strings.Cut(pair, "=")
+		if err := topic.CheckName(name); err != nil {
+			return cfg, fmt.Errorf("topic-name %q must be database=name, where the name %w", pair, err)
+		}
+		cfg.TopicNames[database] = name
+	}
+	cfg.Sources, err = o.sourceConfigs()
+	return cfg, err
+}
+
+func (o *options) sourceConfigs() ([]ingest.Config, error) {
+	sources := o.sources
+	if o.source.url != "" {
+		if len(sources) > 0 {
+			return nil, errors.New("both source and sources are set: move the one into the file's list")
+		}
+		sources = []*sourceOptions{{name: "main", url: o.source.url, password: o.source.password}}
+	}
+	var configs []ingest.Config
+	for _, s := range sources {
+		if err := topic.CheckName(s.name); err != nil {
+			return nil, fmt.Errorf("the name of a source %w", err)
+		}
+		if slices.ContainsFunc(configs, func(c ingest.Config) bool { return c.Name == s.name }) {
+			return nil, fmt.Errorf("two sources are named %s", s.name)
+		}
+		cfg, err := s.config(&o.source)
+		if err != nil {
+			return nil, fmt.Errorf("source %s: %w", s.name, err)
+		}
+		configs = append(configs, cfg)
+	}
+	return configs, nil
+}
+
+// config takes from shared what the source does not set. Exclusions add up.
+func (s *sourceOptions) config(shared *sourceOptions) (cfg ingest.Config, err error) {
+	cfg = ingest.Config{
+		Name: s.name, Include: s.include, Exclude: slices.Concat(shared.exclude, s.exclude),
+		Start: ingest.Start(cmp.Or(s.start, shared.start)), AbandonEpoch: cmp.Or(s.abandonEpoch, shared.abandonEpoch),
+	}
+	if len(cfg.Include) == 0 {
+		cfg.Include = shared.include
+	}
+	if cfg.MySQL, err = mysql.ParseURL(s.url, s.password); err != nil {
+		return cfg, fmt.Errorf("the URL %w", err)
+	}
+	if cfg.Start != ingest.Earliest && cfg.Start != ingest.Latest {
+		return cfg, fmt.Errorf("start is %q and must be earliest or latest", cfg.Start)
+	}
+	_, err = change.ParseFilter(cfg.Include, cfg.Exclude, false)
+	return cfg, err
+}
+
+func (o *options) loaderConfig() (cfg loader.Config, err error) {
+	if cfg.Kafka, err = o.kafkaConfig(); err != nil {
+		return cfg, err
+	}
+	if o.clickhouse != "" {
+		if cfg.ClickHouse, err = clickhouse.ParseURL(o.clickhouse, o.clickhousePassword); err != nil {
+			return cfg, fmt.Errorf("the URL of clickhouse %w", err)
+		}
+	}
+	cfg.Retention = history.Retention{Keep: time.Duration(o.retention), RecompressAfter: time.Duration(o.recompressAfter)}
+	if o.tableRetention.String() == "none" {
+		cfg.Retention.Tables = []history.TableRetention{}
+		return cfg, nil
+	}
+	for _, pair := range o.tableRetention {
+		pattern, text, _ := strings.Cut(pair, "=")
+		var keep settings.Duration
+		_, err := change.ParsePattern(pattern, false)
+		if err = cmp.Or(err, keep.Set(text)); err != nil {
+			return cfg, fmt.Errorf("table-retention %q must be pattern=duration: %w", pair, err)
+		}
+		cfg.Retention.Tables = append(cfg.Retention.Tables, history.TableRetention{Pattern: pattern, Keep: time.Duration(keep)})
+	}
+	return cfg, nil
+}

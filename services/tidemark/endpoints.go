@@ -1,0 +1,63 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/embedded"
+)
+
+const embeddedDatabase = "tidemark"
+
+// endpoints tells other commands where a running `up` has its embedded servers.
+type endpoints struct {
+	Kafka      string `json:"kafka,omitempty"`
+	ClickHouse string `json:"clickhouse,omitempty"`
+	Namespace  string `json:"namespace"`
+}
+
+func endpointsFile(dataDir string) string { return filepath.Join(dataDir, "endpoints.json") }
+func curlFile(dataDir string) string      { return filepath.Join(dataDir, "clickhouse.curl") }
+
+func (e endpoints) publish(dataDir string) (withdraw func(), err error) {
+	text, err := json.Marshal(e)
+	if err != nil {
+		return nil, err
+	}
+	return func() { _ = os.Remove(endpointsFile(dataDir)) }, os.WriteFile(endpointsFile(dataDir), text, 0o600)
+}
+
+// writeCurlFile lets users query the engine with no password on a command line.
+func writeCurlFile(dataDir string, engine *embedded.ClickHouse) error {
+	text := fmt.Sprintf("url = \"http://%s/?database=%s\"\nuser = \"%s:%s\"\nsilent\nshow-error\n", engine.HTTPAddr, embeddedDatabase, engine.User, engine.Password)
+	return os.WriteFile(curlFile(dataDir), []byte(text), 0o600)
+}
+
+// useEmbedded fills the servers that are not set from a running `up`, if any.
+func (o *options) useEmbedded() error {
+	text, err := os.ReadFile(endpointsFile(o.dataDir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	var e endpoints
+	if err == nil {
+		err = json.Unmarshal(text, &e)
+	}
+	if err != nil {
+		return fmt.Errorf("read %s: %w", endpointsFile(o.dataDir), err)
+	}
+	if len(o.kafka) == 0 && e.Kafka != "" {
+		o.kafka = []string{e.Kafka}
+		if !o.groups[commonFlags].Changed("namespace") {
+			o.namespace = e.Namespace
+		}
+	}
+	if o.clickhouse == "" {
+		o.clickhouse, o.clickhousePassword = e.ClickHouse, ""
+	}
+	return nil
+}

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/tidemark-cdc/tidemark/sdk/topic"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
+	"github.com/tidemark-cdc/tidemark/services/tidemark/settings"
+)
+
+// options holds every setting. One file and one environment serve all commands,
+// so each command accepts all settings there, and shows its own as flags.
+type options struct {
+	source  sourceOptions
+	sources []*sourceOptions
+
+	kafka     settings.List
+	namespace string
+
+	partitions     int32
+	topicRetention settings.Duration
+	topicNames     settings.List
+	compression    string
+
+	clickhouse, clickhousePassword string
+	retention, recompressAfter     settings.Duration
+	tableRetention                 settings.List
+
+	dataDir, listen, logFormat string
+	logLevel                   zapcore.Level
+	pprof                      bool
+
+	groups map[group]*pflag.FlagSet
+}
+
+type sourceOptions struct {
+	name, url, password, start string
+	include, exclude           settings.List
+	abandonEpoch               uint64
+}
+
+// group is a set of flags that commands take together.
+type group int
+
+const (
+	commonFlags group = iota
+	captureFlags
+	loaderFlags
+	serviceFlags
+	dataDirFlags
+	secretSettings // never flags, which other users of the machine can see
+)
+
+func newOptions() *options {
+	o := &options{groups: map[group]*pflag.FlagSet{}, topicRetention: settings.Duration(7 * 24 * time.Hour)}
+	add := func(g group) *pflag.FlagSet {
+		o.groups[g] = pflag.NewFlagSet("", pflag.ContinueOnError)
+		o.groups[g].SortFlags = false
+		return o.groups[g]
+	}
+	f := add(commonFlags)
+	f.String(settings.FileFlag, "", "YAML `file` of settings; flags and TIDEMARK_* variables override it")
+	f.Var(&o.kafka, "kafka", "Kafka brokers, as `host:port`,...")
+	f.StringVar(&o.namespace, "namespace", string(topic.DefaultNamespace), "`prefix` of every topic, group and transactional id")
+
+	f = add(captureFlags)
+	f.StringVar(&o.source.url, "source", "", "MySQL `URL`: mysql://user:password@host:3306")
+	o.source.addSelection(f, string(ingest.Latest))
+	f.Int32Var(&o.partitions, "partitions", 4, "`number` of partitions of a new data topic")
+	f.Var(&o.topicRetention, "topic-retention", "how long a new topic keeps records")
+	f.Var(&o.topicNames, "topic-name", "another name for a database in its topics, as `database=name`")
+	f.StringVar(&o.compression, "compression", "snappy", "`codec` of Kafka batches: snappy, lz4, zstd or none")
+
+	f = add(loaderFlags)
+	f.StringVar(&o.clickhouse, "clickhouse", "", "ClickHouse `URL`: clickhouse://user:password@host:9000/tidemark")
+	f.Var(&o.retention, "retention", "how long history keeps a row (at first 30d; then as last set)")
+	f.Var(&o.tableRetention, "table-retention", "retention of some tables, as `pattern=duration`, or none")
+	f.Var(&o.recompressAfter, "recompress-after", "when history compresses rows harder (at first 1d; then as last set)")
+
+	add(dataDirFlags).StringVar(&o.dataDir, "data-dir", "tidemark-data", "`folder` of the servers that tidemark up embeds")
+
+	f = add(serviceFlags)
+	f.StringVar(&o.listen, "listen", "", "`address` of /healthz, /readyz and /metrics (default 127.0.0.1:8080 for up, 8081 for capture, 8082 for loader)")
+	f.TextVar(&o.logLevel, "log-level", zapcore.InfoLevel, "`level`: debug, info, warn or error")
+	f.StringVar(&o.logFormat, "log-format", "text", "`format`: text or json")
+	f.BoolVar(&o.pprof, "pprof", false, "serve Go's profiles under /debug/pprof")
+
+	f = add(secretSettings)
+	f.StringVar(&o.source.password, "source-password", "", "")
+	f.StringVar(&o.clickhousePassword, "clickhouse-password", "", "")
+	return o
+}
+
+func (s *sourceOptions) addSelection(f *pflag.FlagSet, start string) {
+	f.Var(&s.include, "include", "`pattern` of tables to capture, such as 'shop.*' (default all)")
+	f.Var(&s.exclude, "exclude", "`pattern` of tables to leave out")
+	f.StringVar(&s.start, "start", start, "`where` the first start begins in the log: earliest or latest")
+	f.Uint64Var(&s.abandonEpoch, "abandon-epoch", 0, "give up the stopped stream with this `epoch`: record a gap, and go on from the end of the log")
+}
+
+// nextSource returns the settings of one more entry of the file's sources.
+func (o *options) nextSource() *pflag.FlagSet {
+	s, f := new(sourceOptions), pflag.NewFlagSet("", pflag.ContinueOnError)
+	o.sources = append(o.sources, s)
+	f.StringVar(&s.name, "name", "", "")
+	f.StringVar(&s.url, "url", "", "")
+	f.StringVar(&s.password, "password", "", "")
+	s.addSelection(f, "")
+	return f
+}
+
+// attach gives a command its flags, and has the settings loaded before it runs.
+func (o *options) attach(cmd *cobra.Command, groups ...group) *cobra.Command {
+	cmd.Flags().SortFlags = false
+	for _, g := range groups {
+		cmd.Flags().AddFlagSet(o.groups[g])
+	}
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		all := pflag.NewFlagSet("", pflag.ContinueOnError)
+		for _, flags := range o.groups {
+			all.AddFlagSet(flags)
+		}
+		return settings.Load(all, settings.Blocks{"sources": o.nextSource}, os.Environ())
+	}
+	return cmd
+}

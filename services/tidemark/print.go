@@ -1,0 +1,131 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+)
+
+const (
+	shownValueBytes = 60
+	timeLayout      = "2006-01-02T15:04:05.000000Z"
+	highlight       = "\x1b[1;33m"
+	plainAgain      = "\x1b[0m"
+)
+
+// changePrinter writes a change as one line.
+type changePrinter struct {
+	json, full, colour bool
+
+	images  change.Images
+	scratch []byte
+}
+
+func (p *changePrinter) line(c *change.Change) []byte {
+	if p.json {
+		p.scratch = p.appendJSON(p.scratch[:0], c)
+	} else {
+		p.scratch = p.appendText(p.scratch[:0], c)
+	}
+	return append(slices.Clip(p.scratch), '\n')
+}
+
+// appendText marks a changed column as *name=old→new.
+func (p *changePrinter) appendText(b []byte, c *change.Change) []byte {
+	b = c.Time.Time().AppendFormat(b, timeLayout)
+	b = fmt.Appendf(b, " %s#%d %-6s ", oneLine(c.Source), c.GSN, c.Op)
+	b = append(b, oneLine(c.Table.Name.String())...)
+	if c.Op.IsNotice() {
+		return append(append(b, ' '), oneLine(strings.Join(strings.Fields(c.Statement), " "))...)
+	}
+	for i, column := range c.Table.Columns {
+		b = append(b, ' ')
+		if c.Op != change.Update || c.Before.Same(&c.After, i) {
+			b = p.appendValue(append(append(b, oneLine(column.Name)...), '='), c.Row(), i)
+			continue
+		}
+		if p.colour {
+			b = append(b, highlight...)
+		}
+		b = p.appendValue(append(append(append(b, '*'), oneLine(column.Name)...), '='), &c.Before, i)
+		b = p.appendValue(append(b, "→"...), &c.After, i)
+		if p.colour {
+			b = append(b, plainAgain...)
+		}
+	}
+	if c.KeyChange {
+		b = append(b, " (key changed)"...)
+	}
+	return b
+}
+
+// appendValue quotes whatever is not a plain number, so text cannot pass for NULL.
+func (p *changePrinter) appendValue(b []byte, row *change.Row, column int) []byte {
+	value := row.Value(column)
+	switch {
+	case row.State(column) != change.Value:
+		return append(b, "NULL"...)
+	case len(value) > shownValueBytes && !p.full:
+		cut := shownValueBytes
+		for !utf8.RuneStart(value[cut]) {
+			cut--
+		}
+		return append(strconv.AppendQuote(b, string(value[:cut])), "…"...)
+	case len(value) > 0 && !slices.ContainsFunc(value, func(c byte) bool { return c != '-' && c != '.' && c-'0' > 9 }):
+		return append(b, value...)
+	default:
+		return strconv.AppendQuote(b, string(value))
+	}
+}
+
+// appendJSON uses the names of history's columns.
+func (p *changePrinter) appendJSON(b []byte, c *change.Change) []byte {
+	p.images.Render(c)
+	head, _ := json.Marshal(struct {
+		Source    string `json:"source"`
+		Epoch     uint64 `json:"epoch"`
+		GSN       uint64 `json:"gsn"`
+		UOW       uint64 `json:"uow"`
+		Time      string `json:"time"`
+		Op        string `json:"op"`
+		KeyChange bool   `json:"key_change,omitempty"`
+		Database  string `json:"database"`
+		Table     string `json:"table"`
+		GTID      string `json:"gtid,omitempty"`
+		Statement string `json:"statement,omitempty"`
+	}{
+		c.Source, c.Epoch, c.GSN, c.UOW, c.Time.Time().Format(timeLayout), c.Op.String(), c.KeyChange,
+		c.Table.Name.Database, c.Table.Name.Table, c.Origin.GTID, c.Statement,
+	}) // strings and numbers always encode
+	b = append(b, head[:len(head)-1]...)
+	for i, image := range [...][]byte{p.images.Key, p.images.Before, p.images.After, p.images.Exact} {
+		if len(image) > 0 {
+			b = append(append(b, [...]string{`,"key":`, `,"before":`, `,"after":`, `,"exact":`}[i]...), image...)
+		}
+	}
+	return append(b, '}')
+}
+
+// oneLine keeps text from the source from acting on a terminal.
+func oneLine(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return text
+	}
+	quoted := strconv.Quote(text)
+	return quoted[1 : len(quoted)-1]
+}
+
+// printable is oneLine for text whose line breaks are meant.
+func printable(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = oneLine(line)
+	}
+	return strings.Join(lines, "\n")
+}
