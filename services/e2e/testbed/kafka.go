@@ -119,7 +119,7 @@ func (k *Kafka) Restart(ctx context.Context) error {
 		}
 		return err
 	}
-	process, err := startServer(ctx, k.command, k.probe)
+	process, err := StartServer(ctx, k.command, k.probe)
 	if err == nil {
 		k.Process = process
 	}

@@ -156,7 +156,7 @@ func (m *MySQL) Restart(ctx context.Context, args ...string) error {
 	}
 	m.args = append(m.args, args...)
 	options := ProcessOptions{Path: m.programs.server, Args: m.args, LogFile: filepath.Join(m.dir, "mysqld.log")}
-	process, err := startServer(ctx, options, m.DB.PingContext)
+	process, err := StartServer(ctx, options, m.DB.PingContext)
 	if err != nil {
 		return err
 	}

@@ -116,7 +116,7 @@ func (p *Process) Kill() {
 func (p *Process) Stop() error {
 	p.terminate()
 	if !p.cmd.ProcessState.Success() {
-		return p.withLog(fmt.Errorf("ended with %s", p.cmd.ProcessState))
+		return p.Explain(fmt.Errorf("ended with %s", p.cmd.ProcessState))
 	}
 	return nil
 }
@@ -137,7 +137,7 @@ func (p *Process) Wait(ctx context.Context) (int, error) {
 	case <-p.done:
 		return p.cmd.ProcessState.ExitCode(), nil
 	case <-ctx.Done():
-		return 0, p.withLog(fmt.Errorf("still running: %w", context.Cause(ctx)))
+		return 0, p.Explain(fmt.Errorf("still running: %w", context.Cause(ctx)))
 	}
 }
 
@@ -145,7 +145,7 @@ func (p *Process) Wait(ctx context.Context) (int, error) {
 // error quotes the end of the process's log.
 func (p *Process) Await(ctx context.Context, probe func(context.Context) error) error {
 	if err := host.Await(ctx, p.done, probe); err != nil {
-		return p.withLog(err)
+		return p.Explain(err)
 	}
 	return nil
 }
@@ -159,12 +159,13 @@ func (p *Process) Log() string {
 	return string(output[min(p.logStart, int64(len(output))):])
 }
 
-func (p *Process) withLog(err error) error {
+// Explain adds the name of the process and the end of its log to an error.
+func (p *Process) Explain(err error) error {
 	return fmt.Errorf("%s: %w; %s ends:\n%s", filepath.Base(p.cmd.Path), err, p.logFile, host.Tail(p.Log()))
 }
 
-// startServer starts a process and waits until probe succeeds.
-func startServer(ctx context.Context, options ProcessOptions, probe func(context.Context) error) (*Process, error) {
+// StartServer starts a process and waits until probe succeeds.
+func StartServer(ctx context.Context, options ProcessOptions, probe func(context.Context) error) (*Process, error) {
 	p, err := StartProcess(options)
 	if err != nil {
 		return nil, err

@@ -3,7 +3,6 @@ package testbed
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -85,22 +84,13 @@ func (s *Service) AwaitReady(ctx context.Context) error {
 	})
 }
 
-// Get fetches a path from the service. Any status but 200 is an error.
+// Get fetches a path from the service. Any status but 2xx is an error.
 func (s *Service) Get(ctx context.Context, path string) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+s.Addr+path, nil)
 	if err != nil {
 		return nil, err
 	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s answered %s: %s", path, response.Status, body)
-	}
-	return body, err
+	return host.Fetch(request)
 }
 
 // Metric returns a counter or gauge summed over its labels, 0 if it is not there yet.

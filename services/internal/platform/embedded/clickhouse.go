@@ -192,17 +192,8 @@ func (c *ClickHouse) Query(ctx context.Context, statement string) (string, error
 	}
 	request.SetBasicAuth(c.User, c.Password)
 	request.Close = true // an idle connection would delay the engine's shutdown
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	output := strings.TrimSuffix(string(body), "\n")
-	if err == nil && response.StatusCode != http.StatusOK {
-		return "", fmt.Errorf("ClickHouse answered %s: %s", response.Status, output)
-	}
-	return output, err
+	output, err := host.Fetch(request)
+	return strings.TrimSuffix(string(output), "\n"), err
 }
 
 // PID returns the id of the engine's process.
