@@ -151,7 +151,7 @@ func (c *ClickHouse) spawn(library string, nativePort, httpPort int) error {
 	}
 	defer terminal.Close()
 
-	c.cmd = exec.Command(self, childFlag, library, "--config-file=config.xml", "--path=data",
+	c.cmd = exec.Command(self, childFlag, library, "--config-file=config.xml", "--path="+c.dir.path("data"),
 		"--logger.console", "--log-level=warning", "--disable_suggestion", "--history_file="+os.DevNull,
 		"--listen_host=127.0.0.1", "--tcp_port="+strconv.Itoa(nativePort), "--http_port="+strconv.Itoa(httpPort))
 	c.cmd.Dir = c.dir.root

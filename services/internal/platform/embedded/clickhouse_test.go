@@ -71,7 +71,9 @@ func TestClickHouseKeepsDataAndAddressesAcrossCloseAndKill(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "a <folder> & more")
 	first := startClickHouse(t, dir)
-	execute(t, first, "CREATE DATABASE d", "CREATE TABLE d.t (n Int64) ENGINE MergeTree ORDER BY n", "INSERT INTO d.t VALUES (1)")
+	execute(t, first, "CREATE DATABASE d",
+		"CREATE TABLE d.t (n Int64) ENGINE MergeTree ORDER BY n SETTINGS fsync_after_insert = 1, fsync_part_directory = 1",
+		"INSERT INTO d.t VALUES (1)")
 	must(t, first.Close())
 
 	second := startClickHouse(t, dir)

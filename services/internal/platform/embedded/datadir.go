@@ -27,6 +27,11 @@ func openDataDir(ctx context.Context, root string) (*dataDir, error) {
 	if root == "" {
 		return nil, errors.New("no data folder was given")
 	}
+	// Under a relative path, ClickHouse cannot find the folders that it must sync.
+	root, err := filepath.Abs(root)
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, lockPatience)
 	defer cancel()
 	lock, err := host.Lock(ctx, filepath.Join(root, "lock"))
