@@ -35,6 +35,7 @@ type ProcessOptions struct {
 	// variables are not passed on, so that a developer's settings change no test.
 	Env []string
 	// LogFile receives standard output and error, after what it already holds.
+	// Without one, both go to our standard output.
 	LogFile string
 }
 
@@ -48,17 +49,13 @@ type Process struct {
 
 // StartProcess starts a child that, on Linux, dies when this process does.
 func StartProcess(options ProcessOptions) (*Process, error) {
-	if err := os.MkdirAll(filepath.Dir(options.LogFile), 0o700); err != nil {
-		return nil, err
-	}
-	log, err := os.OpenFile(options.LogFile, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	if err != nil {
-		return nil, fmt.Errorf("open the log of %s: %w", options.Path, err)
-	}
-	defer log.Close()
-	info, err := log.Stat()
-	if err != nil {
-		return nil, err
+	log, logStart := os.Stdout, int64(0)
+	if options.LogFile != "" {
+		var err error
+		if log, logStart, err = openLog(options.LogFile); err != nil {
+			return nil, fmt.Errorf("open the log of %s: %w", options.Path, err)
+		}
+		defer log.Close()
 	}
 
 	cmd := exec.Command(options.Path, options.Args...)
@@ -69,7 +66,7 @@ func StartProcess(options ProcessOptions) (*Process, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	dieWithParent(cmd.SysProcAttr)
 
-	p := &Process{cmd: cmd, logFile: options.LogFile, logStart: info.Size(), done: make(chan struct{})}
+	p := &Process{cmd: cmd, logFile: options.LogFile, logStart: logStart, done: make(chan struct{})}
 	started := make(chan error)
 	go func() {
 		// The "parent" whose death kills the child is this thread, so keep it alive.
@@ -85,6 +82,17 @@ func StartProcess(options ProcessOptions) (*Process, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+func openLog(path string) (log *os.File, size int64, err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, 0, err
+	}
+	if info, err := os.Stat(path); err == nil {
+		size = info.Size()
+	}
+	log, err = os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	return log, size, err
 }
 
 // PID returns the process's id.

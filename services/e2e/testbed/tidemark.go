@@ -61,6 +61,11 @@ type Service struct {
 // StartService runs tidemark with the arguments and a free --listen address. It
 // does not wait: see AwaitReady.
 func StartService(logFile string, args ...string) (*Service, error) {
+	return StartServiceWithEnv(logFile, nil, args...)
+}
+
+// StartServiceWithEnv is StartService with further KEY=value variables.
+func StartServiceWithEnv(logFile string, env []string, args ...string) (*Service, error) {
 	binary, err := Binary()
 	if err != nil {
 		return nil, err
@@ -69,7 +74,8 @@ func StartService(logFile string, args ...string) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	process, err := StartProcess(ProcessOptions{Path: binary, Args: slices.Concat(args, []string{"--listen", addr}), LogFile: logFile})
+	args = slices.Concat(args, []string{"--listen", addr})
+	process, err := StartProcess(ProcessOptions{Path: binary, Args: args, Env: env, LogFile: logFile})
 	if err != nil {
 		return nil, err
 	}

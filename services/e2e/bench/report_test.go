@@ -1,0 +1,42 @@
+package main
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidemark-cdc/tidemark/services/e2e/testbed"
+)
+
+func TestReportJudgesMediansPeaksAndPercentiles(t *testing.T) {
+	var r report
+	log := binlog{Workload: oltp}
+	for side, rates := range map[string][]float64{debeziumSide: {10, 30}, captureSide: {900, 100, 200}, historySide: {79}} {
+		for _, rate := range rates {
+			r.add(log, side, result{rate: rate, usage: map[string]testbed.Usage{"capture": {PeakRSS: uint64(rate) * mebibyte}}})
+		}
+	}
+	r.storage = &storage{historyBytes: 34, binlogBytes: 100}
+	var delays []time.Duration
+	for ms := range 100 {
+		delays = append(delays, time.Duration(ms+1)*time.Millisecond)
+	}
+	r.toConsumer = &latencies{delays: delays, rate: transactionsPerSecond}
+	r.toQuery = &latencies{delays: delays, rate: transactionsPerSecond / 2}
+
+	var out strings.Builder
+	r.print(&out)
+	for _, line := range []string{
+		`capture over Debezium +10.00 times .* met`,
+		`history over Debezium +3.95 times .* MISSED`,
+		`capture's memory +900 MiB .* MISSED`,
+		`history over binlog +0.340 .* MISSED`,
+		`consumer +p50 50.0, p99 99.0, max 100.0 ms .* MISSED`,
+		`queryable .* at 500/s .* MISSED`, // quick enough, but under too light a load
+	} {
+		if !regexp.MustCompile(line).MatchString(out.String()) {
+			t.Errorf("no line matches %q in:\n%s", line, &out)
+		}
+	}
+}
