@@ -42,8 +42,8 @@ type rowsEvent struct {
 	stock  *replication.RowsEvent
 }
 
-// readBinlog decodes every rows event of a file, and gives each query to visit.
-func readBinlog(t *testing.T, path string, visit func(*replication.QueryEvent)) (events []rowsEvent) {
+// readBinlog decodes every rows event of a file.
+func readBinlog(t *testing.T, path string) (events []rowsEvent) {
 	t.Helper()
 	const tableIDAndFlagsBytes = 8
 	plans := map[uint64]*rows.Plan{}
@@ -66,10 +66,6 @@ func readBinlog(t *testing.T, path string, visit func(*replication.QueryEvent)) 
 		case *replication.RowsEvent:
 			plan := plans[e.TableID]
 			events = append(events, rowsEvent{string(e.Table.Table), plan, decodeImages(t, plan, images), e})
-		case *replication.QueryEvent:
-			if visit != nil {
-				visit(e)
-			}
 		}
 		return err
 	}))
@@ -125,7 +121,7 @@ func replay(t *testing.T, events []rowsEvent) map[string][]oracle.Row {
 // what SELECT gives.
 func checkAgainstSelect(t *testing.T, statements ...string) []rowsEvent {
 	t.Helper()
-	events := readBinlog(t, record(t, statements...), nil)
+	events := readBinlog(t, record(t, statements...))
 	if len(events) == 0 {
 		t.Fatal("no rows were logged")
 	}

@@ -116,7 +116,7 @@ type tableSet struct {
 func (s *tableSet) add(c collation, m codemap.Map) {
 	for i, listing := range s.index {
 		if listing.Name == c.charset && slices.Equal(s.maps[listing.Table], m) {
-			s.index[i].Collations = append(listing.Collations, c.id)
+			s.index[i].Collations = append(s.index[i].Collations, c.id)
 			return
 		}
 	}

@@ -108,7 +108,7 @@ func TestExactValues(t *testing.T) {
 		{"JSON", "CAST(x'FF' AS JSON)", `"base64:type15:/w=="`, "0f0f01ff"},
 	} {
 		script := fmt.Sprintf("SET sql_mode = ''; CREATE TABLE t (id INT, c %s); INSERT INTO t VALUES (1, %s)", c.columnType, c.value)
-		row := readBinlog(t, record(t, script), nil)[0].images[0]
+		row := readBinlog(t, record(t, script))[0].images[0]
 		var want []change.Exact
 		if c.exact != "" {
 			want = append(want, change.Exact{Column: 1, Stored: c.exact})
@@ -127,7 +127,7 @@ func TestVectors(t *testing.T) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		t.Skipf("%s is absent", path)
 	}
-	events := readBinlog(t, path, nil)
+	events := readBinlog(t, path)
 	checkAgainstStockDecoder(t, events)
 	var shapes []string
 	for _, e := range events {
