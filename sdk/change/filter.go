@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // Pattern matches table names. It is written database.table, where * stands for
@@ -18,8 +19,9 @@ type Pattern struct {
 func ParsePattern(text string, foldCase bool) (Pattern, error) {
 	database, table, _ := strings.Cut(text, ".")
 	switch {
-	case strings.ContainsAny(text, "\\%`"):
-		return Pattern{}, fmt.Errorf("pattern %q: the only wildcards are * and ?, and names are not quoted, as in 'shop.order_*'", text)
+	// A mistyped exclusion would match nothing, and so publish what it was to hide.
+	case strings.ContainsAny(text, "\\%`'\"“”‘’;|") || strings.ContainsFunc(text, unicode.IsSpace) || strings.Contains(table, ".*"):
+		return Pattern{}, fmt.Errorf("pattern %q: write plain names with the wildcards * and ?, as in shop.order_*; put commas between patterns, and ? for a space or a symbol in a name", text)
 	case database == "" || table == "":
 		return Pattern{}, fmt.Errorf("pattern %q must be database.table, as in 'shop.*' or 'shop.orders'", text)
 	}

@@ -113,7 +113,7 @@ func resolve(node *yaml.Node) *yaml.Node {
 	return node
 }
 
-func isEmpty(node *yaml.Node) bool { return node.Tag == "!!null" && node.Value == "" }
+func isEmpty(node *yaml.Node) bool { return node.Tag == "!!null" && node.Value+node.Anchor == "" }
 
 func (f *file) fillBlocks(name string, list *yaml.Node, next func() *pflag.FlagSet) error {
 	if list.Kind != yaml.SequenceNode {

@@ -14,9 +14,12 @@ type GTIDSet struct {
 	last  GTID
 }
 
+// NewGTIDSet returns an empty set.
+func NewGTIDSet() *GTIDSet { return &GTIDSet{set: gomysql.NewMysqlGTIDSet()} }
+
 // ParseGTIDSet reads a set as MySQL prints it.
 func ParseGTIDSet(text string) (*GTIDSet, error) {
-	s := &GTIDSet{set: gomysql.NewMysqlGTIDSet()}
+	s := NewGTIDSet()
 	if err := s.set.Update(text); err != nil {
 		return nil, fmt.Errorf("read the GTID set %q: %w", text, err)
 	}

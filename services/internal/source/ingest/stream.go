@@ -133,10 +133,9 @@ func (s *Source) newSequencer(ctx context.Context, sink Sink, probes <-chan prob
 		defer conn.Close()
 		return conn.CascadingKeys()
 	}}
-	none, _ := binlog.ParseGTIDSet("")
 	return &sequencer{
 		cfg: s.cfg, serverUUID: s.server.UUID(), lowerNames: s.server.LowersNames(), sink: sink, probes: probes,
-		gtids: none, clock: clock{alarm: s.OnClockLead},
+		gtids: binlog.NewGTIDSet(), clock: clock{alarm: s.OnClockLead},
 		filter: s.filter, tables: tables{filter: s.filter, keys: keys}, prepared: map[string]struct{}{},
 	}
 }

@@ -1,0 +1,275 @@
+package pipeline_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tidemark-cdc/tidemark/services/e2e/oracle"
+	"github.com/tidemark-cdc/tidemark/services/e2e/testbed"
+)
+
+var seeds = flag.Int("seeds", 12, "how many random workloads to run through the pipeline")
+
+func TestSakilaArrivesWhole(t *testing.T) {
+	t.Parallel()
+	root, err := testbed.RepositoryRoot()
+	must(t, err)
+	folder := filepath.Join(root, "..", "shared", "data", "sakila")
+	if _, err := os.Stat(folder); err != nil {
+		t.Skipf("the Sakila sample database is not in %s", folder)
+	}
+	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{}))
+	for _, name := range []string{"sakila-mv-schema.sql", "sakila-mv-data.sql"} {
+		script, err := os.ReadFile(filepath.Join(folder, name))
+		must(t, err)
+		p.exec(string(script))
+	}
+	p.capture("--include", "sakila.*", "--start", "earliest")
+	p.loader()
+	p.verify("sakila")
+	p.expectQuery("SELECT uniqExact(table), countIf(table = 'rental') FROM @.history WHERE op = 'INSERT'", "16\t16044")
+}
+
+func loadCases(t *testing.T, kinds ...string) map[string]oracle.Case {
+	t.Helper()
+	all := map[string]oracle.Case{}
+	for _, kind := range kinds {
+		cases, err := oracle.LoadCases(kind)
+		must(t, err)
+		for _, c := range cases {
+			all[c.Name] = c
+		}
+	}
+	return all
+}
+
+// runCase runs a case in a database of its own, which the pipe captures.
+func (p *pipe) runCase(c oracle.Case) (database string) {
+	p.t.Helper()
+	database = p.name + "_" + strings.ReplaceAll(c.Name, "-", "_")
+	p.exec("CREATE DATABASE " + database)
+	p.execIn(database, c.SQL)
+	return database
+}
+
+func TestCasesReplayToTheirFinalState(t *testing.T) {
+	t.Parallel()
+	for _, gtid := range []bool{true, false} {
+		t.Run(fmt.Sprint("gtid=", gtid), func(t *testing.T) {
+			t.Parallel()
+			p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{GTID: gtid}))
+			capture := p.capture()
+			p.loader()
+			cases := loadCases(t, "values", "transactions", "keys")
+			delete(cases, "xa-commit-and-rollback") // see TestWhatCannotBeCapturedStops
+			for _, name := range []string{"create-table-select", "ddl-comments-and-ansi-quotes", "truncate-between-writes"} {
+				cases[name] = loadCases(t, "schema")[name]
+			}
+			want := map[string]map[string][]oracle.Row{}
+			for _, c := range cases {
+				if gtid || !strings.Contains(c.SQL, "gtid_next") {
+					want[p.runCase(c)] = c.Want
+				}
+			}
+			// The checkpoint, with its odd GTIDs, has to survive a restart and a new file.
+			p.awaitCapture()
+			must(t, capture.Stop())
+			p.exec("FLUSH BINARY LOGS")
+			p.capture()
+			var databases []string
+			for database := range want {
+				databases = append(databases, database)
+			}
+			e := p.verify(databases...)
+			for database, tables := range want {
+				must(t, e.replaysTo(database, tables))
+			}
+			var executed string
+			must(t, p.mysql.DB.QueryRowContext(t.Context(), "SELECT @@gtid_executed").Scan(&executed))
+			if got := last(e.ledger).GetLog().GetGtidSet(); got != strings.ReplaceAll(executed, "\n", "") {
+				t.Errorf("the checkpoint has the GTIDs %s and the server %s", got, executed)
+			}
+			p.expectQuery("SELECT count() FROM @.rejects", "0")
+			p.expectQuery("SELECT count() FROM @.history WHERE table_version != 0 AND table_version NOT IN (SELECT version FROM @.definitions)", "0")
+			p.expectQuery("SELECT key, exact FROM @.history WHERE database LIKE '%enum_and_set%' AND exact != ''", `["5"]	{"before":{},"after":{"e":"0"}}`)
+			p.expectQuery("SELECT op, key FROM @.history WHERE database LIKE '%case_insensitive%' AND key_change ORDER BY gsn", "DELETE\t[\"apple\"]\nINSERT\t[\"APPLE\"]")
+			p.expectQuery("SELECT count() FROM @.history WHERE database LIKE '%clock_goes%' AND commit_time < '2026-01-01'", "0")
+			if gtid {
+				p.expectQuery("SELECT count() FROM @.history WHERE gtid LIKE '%:batch:1'", "1")
+			}
+		})
+	}
+}
+
+func TestRandomTablesAndRowsReplayToSelect(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, sharedMySQL)
+	p.capture()
+	p.loader()
+	var databases []string
+	for seed := range int64(*seeds) {
+		database := fmt.Sprintf("%s_seed%d", p.name, seed)
+		databases = append(databases, database)
+		conn, err := p.mysql.DB.Conn(t.Context())
+		must(t, err)
+		compression := fmt.Sprint("SET SESSION binlog_transaction_compression = ", seed%2)
+		for _, statement := range append([]string{compression}, oracle.RandomWorkload(seed, database)...) {
+			_, err := conn.ExecContext(t.Context(), statement)
+			must(t, err)
+		}
+		_, err = conn.ExecContext(t.Context(), "SET SESSION binlog_transaction_compression = 0")
+		must(t, err)
+		must(t, conn.Close())
+	}
+	p.verify(databases...)
+}
+
+func TestEachRowNamesTheDefinitionOfItsDay(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, sharedMySQL)
+	must(t, p.capture().Stop())
+	p.exec(`CREATE TABLE t (id INT PRIMARY KEY, a INT); INSERT INTO t VALUES (1, 1);
+		ALTER TABLE t ADD b ENUM('x') FIRST; INSERT INTO t VALUES ('x', 2, 2);
+		ALTER TABLE t DROP b; INSERT INTO t VALUES (3, 3);`)
+	capture := p.capture()
+	p.awaitCapture()
+	must(t, capture.Stop())
+	p.exec("INSERT INTO t VALUES (4, 4); RENAME TABLE t TO u")
+	p.capture()
+	p.loader()
+	e := p.gather()
+	must(t, e.check())
+	if got, want := e.notices(p.name), []string{"DDL t", "DDL t", "DDL t", "DDL t", "DDL u"}; !slices.Equal(got, want) {
+		t.Errorf("the notices are %q, want %q", got, want)
+	}
+	p.expectQuery(`SELECT after, JSONLength(definition, 'columns') FROM @.history JOIN @.definitions ON version = table_version ORDER BY gsn`,
+		`{"id":"1","a":"1"}	2`+"\n"+`{"b":"x","id":"2","a":"2"}	3`+"\n"+`{"id":"3","a":"3"}	2`+"\n"+`{"id":"4","a":"4"}	2`)
+	ends, err := p.admin().ListEndOffsets(t.Context(), p.namespace.Schemas())
+	must(t, err)
+	if n := ends[p.namespace.Schemas()][0].Offset; n != 2 {
+		t.Errorf("two definitions were published as %d records", n)
+	}
+}
+
+func TestOnlySelectedTablesAndNoSecretsArePublished(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{}))
+	odd := p.name + " 数据'/.."
+	p.ready(p.launch("capture", append(p.kafkaArgs(), "--source", p.mysql.SourceURL(), "--exclude", "*.private_*", "--topic-name", p.name+"=renamed")...))
+	p.loader()
+	p.exec("CREATE USER u IDENTIFIED BY 'hunter2'; GRANT SELECT ON *.* TO u; CREATE SERVER s FOREIGN DATA WRAPPER mysql OPTIONS (PASSWORD 'hunter2');" +
+		"CREATE TABLE private_a (v TEXT); INSERT INTO private_a VALUES ('hunter2'); CREATE TABLE t (v TEXT); INSERT INTO t VALUES ('kept');" +
+		"INSERT INTO mysql.time_zone VALUES (7, 'N'); SET binlog_format = STATEMENT; INSERT INTO private_a VALUES ('hunter2'); SET binlog_format = ROW;" +
+		"CREATE DATABASE `" + odd + "`; CREATE TABLE `" + odd + "`.`a\"b` (v INT); INSERT INTO `" + odd + "`.`a\"b` VALUES (1);" +
+		"SET NAMES latin1; CREATE TABLE `caf\xe9` (v INT) COMMENT '\x80';")
+	e := p.verify(odd)
+	p.expectQuery("SELECT op, table FROM @.history ORDER BY gsn FORMAT CSV",
+		`"DDL","t"`+"\n"+`"INSERT","t"`+"\n"+`"STATEMENT",""`+"\n"+`"DDL",""`+"\n"+`"DDL","a""b"`+"\n"+`"INSERT","a""b"`+"\n"+`"DDL","café"`)
+	p.expectQuery("SELECT countIf(concat(statement, after) LIKE '%hunter2%'), countIf(statement LIKE '%€%') FROM @.history", "0\t1")
+	if got := e.kafkaByGSN()[1].topic; got != p.name+".renamed" {
+		t.Errorf("the row went to %s", got)
+	}
+}
+
+func TestBytesAddUpToTheLog(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{GTID: true}))
+	p.capture()
+	p.loader()
+	start := last(p.awaitCapture()).GetLog().GetOffset()
+	p.exec(`CREATE TABLE t (id INT PRIMARY KEY, v TEXT); INSERT INTO t VALUES (1, 'a'), (2, REPEAT('b', 9000)), (3, NULL);
+		BEGIN; UPDATE t SET id = id + 10; SAVEPOINT s; UPDATE t SET v = 'c'; COMMIT; DELETE FROM t WHERE id = 11`)
+	end := last(p.verify().ledger).GetLog().GetOffset()
+	p.expectQuery("SELECT sum(bytes), uniqExact(file, position, row, op), count() FROM @.history", fmt.Sprintf("%d\t14\t14", end-start))
+	p.expectQuery("SELECT DISTINCT host, thread > 0, server_id > 0 FROM @.history", p.mysql.Addr+"\t1\t1")
+}
+
+func TestChangesWithoutRowEventsBecomeNotices(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{GTID: true}))
+	p.capture("--exclude", "*.parent,*.hidden")
+	p.loader()
+	cases := loadCases(t, "unlogged")
+	want := map[string][]string{
+		p.runCase(cases["foreign-key-cascade"]):             {"DDL ", "DDL child", "STATEMENT child", "STATEMENT child"},
+		p.runCase(cases["partition-dropped-and-truncated"]): {"DDL ", "DDL t", "STATEMENT t", "STATEMENT t"},
+		p.runCase(cases["partition-exchanged"]):             {"DDL ", "DDL t", "DDL u", "STATEMENT t", "STATEMENT u"},
+		p.runCase(cases["statement-format"]):                {"DDL ", "DDL t", "STATEMENT t", "STATEMENT t"},
+		p.name:                                              {"DDL a", "DDL c", "STATEMENT c"},
+	}
+	// Only the last statement cascades, and through a table that is not captured.
+	p.exec(`CREATE TABLE a (id INT PRIMARY KEY, v INT);
+		CREATE TABLE hidden (id INT PRIMARY KEY, a INT, FOREIGN KEY (a) REFERENCES a (id) ON DELETE CASCADE ON UPDATE CASCADE);
+		CREATE TABLE c (h INT, FOREIGN KEY (h) REFERENCES hidden (id) ON DELETE SET NULL);
+		INSERT INTO a VALUES (1, 1), (2, 2); UPDATE a SET v = 3; UPDATE a SET id = 3 WHERE id = 2;
+		SET foreign_key_checks = 0; DELETE FROM a WHERE id = 3; SET foreign_key_checks = 1; DELETE FROM a`)
+	e := p.verify()
+	for database, notices := range want {
+		if got := e.notices(database); !slices.Equal(got, notices) {
+			t.Errorf("%s has the notices %q, want %q", database, got, notices)
+		}
+	}
+}
+
+func TestWhatCannotBeCapturedStops(t *testing.T) {
+	t.Parallel()
+	server := ownMySQL(t, testbed.MySQLOptions{})
+	cases := loadCases(t, "unlogged", "transactions")
+	cases["no-metadata"] = oracle.Case{Name: "no-metadata", SQL: `CREATE TABLE t (id INT); SET GLOBAL binlog_row_metadata = MINIMAL;
+		INSERT INTO t VALUES (1); SET GLOBAL binlog_row_metadata = FULL`}
+	for _, stop := range []struct {
+		name, phrase string
+		rowsBefore   int
+	}{
+		{"minimal-row-image", "binlog_row_image", 1},
+		{"noblob-row-image", "binlog_row_image", 1},
+		{"partial-json-update", "PARTIAL_JSON", 1},
+		{"xa-commit-and-rollback", "XA transaction", 0},
+		{"no-metadata", "binlog_row_metadata", 0},
+	} {
+		t.Run(stop.name, func(t *testing.T) {
+			p := newPipe(t, server)
+			capture := p.capture()
+			database := p.runCase(cases[stop.name])
+			p.expectStop(capture, stop.phrase, database+".t", "at binlog.0", "--abandon-epoch")
+			// Starting again must not get past it either.
+			p.expectStop(p.launchCapture(), stop.phrase)
+			if rows := slices.DeleteFunc(p.published(), func(m published) bool { return m.Data == nil }); len(rows) != stop.rowsBefore {
+				t.Errorf("%d rows were published, want the %d before the stop", len(rows), stop.rowsBefore)
+			}
+		})
+	}
+}
+
+func TestUndoneStatementsAreNeverRows(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{}))
+	p.capture("--exclude", "*.other")
+	p.loader()
+	p.exec(`CREATE TABLE t (id INT PRIMARY KEY); CREATE TABLE m (id INT) ENGINE = MyISAM; CREATE TABLE other (id INT);
+		XA START 'x'; INSERT INTO other VALUES (1); XA END 'x'; XA PREPARE 'x'; XA COMMIT 'x';
+		SET SESSION binlog_format = 'STATEMENT';
+		BEGIN; INSERT INTO t VALUES (1); SAVEPOINT s; INSERT INTO t VALUES (2); INSERT INTO m VALUES (1); ROLLBACK TO s; COMMIT;`)
+	must(t, p.gather().check())
+	p.expectQuery("SELECT op, count(), uniqExact(uow) FROM @.history GROUP BY op ORDER BY op", "DDL\t2\t2\nSTATEMENT\t3\t1")
+}
+
+func TestARowTooLargeStopsUntilItsTopicTakesIt(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{}))
+	capture := p.capture()
+	p.loader()
+	p.exec(`CREATE TABLE t (id INT PRIMARY KEY, n INT, b LONGBLOB);
+		INSERT INTO t VALUES (1, 0, REPEAT(x'01', 400000)), (2, 0, REPEAT('x', 3000000)); UPDATE t SET n = 1`)
+	p.verify()
+	p.exec(`INSERT INTO t VALUES (3, 0, REPEAT('y', 17000000)); INSERT INTO t VALUES (4, 0, 'small')`)
+	p.expectStop(capture, p.name+".t", `["3"]`, "max.message.bytes=17825792")
+	p.setTopic(p.namespace.Data(p.name), "max.message.bytes", "17825792")
+	p.capture()
+	p.verify()
+}
