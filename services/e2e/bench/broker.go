@@ -56,9 +56,10 @@ func (b *broker) close() {
 	b.Close()
 }
 
-// warmUp has the broker's JVM compile its paths for producing, committing and fetching.
+// warmUp has the broker's JVM compile its paths for producing, committing,
+// fetching and our own polling, so that no side pays for that.
 func (b *broker) warmUp(ctx context.Context) error {
-	const topic, transactions, recordsEach = "warm-up", 500, 1000
+	const topic, transactions, recordsEach, pollsEach = "warm-up", 500, 1000, 4
 	log.Print("warming the broker")
 	if _, err := kadm.NewClient(b.client).CreateTopic(ctx, 4, 1, nil, topic); err != nil {
 		return err
@@ -70,7 +71,13 @@ func (b *broker) warmUp(ctx context.Context) error {
 	defer producer.Close()
 	value := []byte(strings.Repeat(rand.Text(), 20))
 	records := make([]*kgo.Record, recordsEach)
+	offsets := b.endOffsets(topic)
 	for range transactions {
+		for range pollsEach {
+			if _, err := offsets(ctx); err != nil {
+				return err
+			}
+		}
 		for i := range records {
 			records[i] = &kgo.Record{Value: value}
 		}
@@ -82,28 +89,16 @@ func (b *broker) warmUp(ctx context.Context) error {
 	return errors.Join(b.expectRecords(ctx, transactions*recordsEach, topic), b.deleteTopics(ctx))
 }
 
-// endOffsets returns a gauge of the offsets in the topics, 0 until they exist.
-// It asks the broker directly, since the client's cached metadata would be late.
+// endOffsets returns a gauge of the offsets in the topics, 0 until they all exist.
 func (b *broker) endOffsets(topics ...string) gauge {
-	metadata := kmsg.NewPtrMetadataRequest()
-	for _, topic := range topics {
-		metadata.Topics = append(metadata.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
-	}
-	return func(ctx context.Context) (int64, error) {
-		direct := b.client.SeedBrokers()[0]
-		known, err := metadata.RequestWith(ctx, direct)
-		if err != nil {
-			return 0, err
-		}
-		request := kmsg.NewPtrListOffsetsRequest()
-		for _, topic := range known.Topics {
-			wanted := kmsg.ListOffsetsRequestTopic{Topic: *topic.Topic}
-			for _, partition := range topic.Partitions {
-				latest := kmsg.NewListOffsetsRequestTopicPartition()
-				latest.Partition, latest.Timestamp = partition.Partition, -1
-				wanted.Partitions = append(wanted.Partitions, latest)
+	// Straight to the broker, since the client's cached metadata would be late.
+	direct := b.client.SeedBrokers()[0]
+	var request *kmsg.ListOffsetsRequest
+	return func(ctx context.Context) (_ int64, err error) {
+		if request == nil {
+			if request, err = endOffsetsRequest(ctx, direct, topics); request == nil {
+				return 0, err
 			}
-			request.Topics = append(request.Topics, wanted)
 		}
 		response, err := request.RequestWith(ctx, direct)
 		if err != nil {
@@ -117,6 +112,32 @@ func (b *broker) endOffsets(topics ...string) gauge {
 		}
 		return sum, nil
 	}
+}
+
+// endOffsetsRequest returns nil if a topic does not exist yet.
+func endOffsetsRequest(ctx context.Context, broker *kgo.Broker, topics []string) (*kmsg.ListOffsetsRequest, error) {
+	metadata := kmsg.NewPtrMetadataRequest()
+	for _, topic := range topics {
+		metadata.Topics = append(metadata.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
+	}
+	known, err := metadata.RequestWith(ctx, broker)
+	if err != nil {
+		return nil, err
+	}
+	request := kmsg.NewPtrListOffsetsRequest()
+	for _, topic := range known.Topics {
+		if len(topic.Partitions) == 0 {
+			return nil, nil
+		}
+		wanted := kmsg.ListOffsetsRequestTopic{Topic: *topic.Topic}
+		for _, partition := range topic.Partitions {
+			latest := kmsg.NewListOffsetsRequestTopicPartition()
+			latest.Partition, latest.Timestamp = partition.Partition, -1
+			wanted.Partitions = append(wanted.Partitions, latest)
+		}
+		request.Topics = append(request.Topics, wanted)
+	}
+	return request, nil
 }
 
 // expectRecords reads the topics to their ends and counts the committed records.

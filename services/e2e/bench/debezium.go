@@ -37,13 +37,14 @@ var (
 	}
 
 	debeziumConnector = map[string]string{
-		"connector.class":          "io.debezium.connector.mysql.MySqlConnector",
-		"max.batch.size":           "8192",
-		"max.queue.size":           "32768",
-		"poll.interval.ms":         "10",
-		"tombstones.on.delete":     "false",
-		"include.schema.changes":   "false",
-		"extended.headers.enabled": "false",
+		"connector.class":            "io.debezium.connector.mysql.MySqlConnector",
+		"max.batch.size":             "8192",
+		"max.queue.size":             "32768",
+		"poll.interval.ms":           "10",
+		"tombstones.on.delete":       "false",
+		"include.schema.changes":     "false",
+		"extended.headers.enabled":   "false",
+		"statistics.metrics.enabled": "false",
 
 		"database.hostname":              "127.0.0.1",
 		"database.user":                  testbed.CaptureUser,
