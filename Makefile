@@ -14,8 +14,9 @@ build: ## Write bin/tidemark
 install: ## Install tidemark into Go's bin folder, or GOBIN
 	go install ./services/tidemark
 
+# Never cached: go test cannot see that the end-to-end tests depend on the binary.
 test: ## Run unit and end-to-end tests on real servers; TESTFLAGS='-run X' goes to go test
-	go test -timeout 20m $(TESTFLAGS) $(PACKAGES)
+	go test -count=1 -timeout 20m $(TESTFLAGS) $(PACKAGES)
 
 lint: ## Run go vet and golangci-lint on both modules
 	go vet $(PACKAGES)
@@ -30,7 +31,7 @@ check-generated: ## Fail if generated files are stale
 fuzz: ## Run every Fuzz function for FUZZTIME (10s)
 	scripts/fuzz $(FUZZTIME)
 
-# These two build first and then exec, so that Ctrl-C reaches the program and its exit code is make's.
+# Not `go run`, which fails on Ctrl-C even when the program ends well.
 demo: ## Run a shop on MySQL through the pipeline; DURATION=20s ends by itself
 	@go build -o bin/demo ./services/e2e/demo
 	@exec bin/demo $(if $(DURATION),-duration $(DURATION))
