@@ -39,7 +39,8 @@ PARTITION BY toDate(time)
 ORDER BY (source, epoch, gsn)
 TTL loaded_at + toIntervalSecond(86400) RECOMPRESS CODEC(ZSTD(3)),
     loaded_at + toIntervalSecond(2592000)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1, materialize_ttl_recalculate_only = 1;
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    materialize_ttl_recalculate_only = 1, min_bytes_for_wide_part = 134217728, auto_statistics_types = '';
 
 CREATE VIEW IF NOT EXISTS {database}.history AS
 SELECT

@@ -4,7 +4,6 @@ import (
 	"math/bits"
 	"sync"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -14,13 +13,9 @@ type fetchPool struct {
 	records slicePool[kgo.Record]
 }
 
-func (p *fetchPool) GetDecompressBytes(compressed []byte, codec kgo.CompressionCodecType) []byte {
-	const typicalRatio, largestGuess = 8, 32 << 20
-	size := typicalRatio * len(compressed)
-	if codec == kgo.CodecSnappy {
-		size, _ = s2.DecodedLen(compressed) // the client reports a damaged batch
-	}
-	return p.bytes.get(min(size, largestGuess))
+func (p *fetchPool) GetDecompressBytes(compressed []byte, _ kgo.CompressionCodecType) []byte {
+	const typicalRatio, largestGuess = 4, 32 << 20
+	return p.bytes.get(min(typicalRatio*len(compressed), largestGuess))
 }
 
 func (p *fetchPool) PutDecompressBytes(b []byte)   { p.bytes.put(b) }

@@ -1,8 +1,6 @@
 package topic
 
 import (
-	"strconv"
-
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
@@ -29,9 +27,10 @@ func Header(r *kgo.Record, key string) []byte {
 	return nil
 }
 
-// IDPrefix returns the part of HeaderID that an epoch's changes share.
-func IDPrefix(source string, epoch uint64) string {
-	return source + "/" + strconv.FormatUint(epoch, 10) + "/"
+// AppendID appends the value of HeaderID.
+func AppendID(dst []byte, id change.ID) []byte {
+	dst = jsontext.AppendUint(append(append(dst, id.Source...), '/'), id.Epoch)
+	return jsontext.AppendUint(append(dst, '/'), id.GSN)
 }
 
 // KeyPrefix returns what the keys of a table's records begin with.

@@ -2,12 +2,10 @@ package capture
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka/produce"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
 )
 
@@ -27,26 +25,7 @@ type Config struct {
 	Retention  time.Duration
 	// TopicNames gives a logical database another name in its topics.
 	TopicNames  map[string]string
-	Compression Compression
-}
-
-// Compression is a codec for Kafka's record batches.
-type Compression string
-
-// Codec returns the client's form of the codec.
-func (c Compression) Codec() (kgo.CompressionCodec, error) {
-	switch c {
-	case "snappy":
-		return kgo.SnappyCompression(), nil
-	case "lz4":
-		return kgo.Lz4Compression(), nil
-	case "zstd":
-		return kgo.ZstdCompression().WithLevel(1), nil
-	case "none":
-		return kgo.NoCompression(), nil
-	default:
-		return kgo.CompressionCodec{}, fmt.Errorf("compression is %q and must be snappy, lz4, zstd or none", string(c))
-	}
+	Compression produce.Codec
 }
 
 func (c *Config) dataSpec(database string) kafka.Spec {

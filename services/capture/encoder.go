@@ -12,66 +12,77 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/format/canal"
 	"github.com/tidemark-cdc/tidemark/sdk/topic"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka/produce"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 )
 
-// recordFraming is more than Kafka adds around one record's key, value and headers.
-const recordFraming = 256
-
-var formatHeader = kgo.RecordHeader{Key: topic.HeaderFormat, Value: []byte(canal.Format)}
-
-// encoder decodes, sums and encodes batches, one change at a time so that each
-// stays in the cache. One goroutine uses it.
+// encoder decodes, sums, encodes and compresses a job's changes, one at a time
+// so that each stays in the cache. One goroutine uses it.
 type encoder struct {
 	routes      *router
 	tables      map[change.Version]*tableRoute
+	open        map[*destination][]openBatch
 	partitioner kgo.TopicPartitioner
-	change      change.Change
-	images      change.Images
 	canal       canal.Encoder
+	scratch     recordScratch
 
-	// These belong to the batch in hand.
+	// These belong to the job in hand.
+	job       *job
 	jobNumber uint64
-	idPrefix  string
 	now       time.Time
 	built     change.Micros
+}
+
+type recordScratch struct {
+	change      change.Change
+	images      change.Images
+	record      kgo.Record
+	id, headers []byte
 }
 
 // tableRoute is what all the records of a table have in common.
 type tableRoute struct {
 	*destination
-	keyPrefix []byte
-	version   []byte
+	open        []openBatch // by partition
+	keyPrefix   []byte
+	headers     []byte
+	headerCount int32
 	// tally is the table's place in the tallies of the job with that number.
 	tally     int
 	jobNumber uint64
 }
 
+// openBatch is the batch being filled for a partition in the job with that number.
+type openBatch struct {
+	*produce.Batch
+	jobNumber uint64
+}
+
 func newEncoder(routes *router) *encoder {
-	// For keyed records this is the hash of Kafka's own producer.
-	return &encoder{routes: routes, tables: map[change.Version]*tableRoute{}, partitioner: kgo.StickyKeyPartitioner(nil).ForTopic("")}
+	return &encoder{
+		routes: routes, tables: map[change.Version]*tableRoute{}, open: map[*destination][]openBatch{},
+		partitioner: kgo.StickyKeyPartitioner(nil).ForTopic(""), // for keyed records, the hash of Kafka's own producer
+	}
 }
 
 func (e *encoder) encode(ctx context.Context, j *job) error {
-	const headersPerRecord = 3
-	n := j.batch.Changes()
-	j.bytes, j.tallies = j.bytes[:0], j.tallies[:0]
-	j.records, j.ranges = slices.Grow(j.records[:0], n), slices.Grow(j.ranges[:0], n)
-	j.headers = slices.Grow(j.headers[:0], headersPerRecord*n)
-	e.jobNumber++
-	e.idPrefix, e.now = "", time.Now().Truncate(time.Millisecond)
+	j.records, j.tallies = j.records[:0], j.tallies[:0]
+	e.job, e.jobNumber, e.now = j, e.jobNumber+1, time.Now()
 	e.built = change.MicrosOf(e.now)
-	err := j.batch.Each(&e.change, func(c *change.Change) error {
+	err := j.changes.Each(&e.scratch.change, func(c *change.Change) error {
 		route, err := e.route(ctx, c.Table)
 		if err != nil {
 			return err
 		}
-		e.images.Render(c)
-		e.count(j, route, c)
-		return e.appendRecord(j, route, c)
+		e.scratch.images.Render(c)
+		e.count(route, c)
+		return e.addRecord(route, c)
 	})
-	if j.batch.Cost() > largeJob {
-		e.change, e.images = change.Change{}, change.Images{}
+	for _, records := range j.records {
+		records.Seal()
+	}
+	if cap(e.scratch.record.Value) > jobCost {
+		e.scratch = recordScratch{}
 	}
 	return err
 }
@@ -84,56 +95,64 @@ func (e *encoder) route(ctx context.Context, t *change.Table) (*tableRoute, erro
 	if err != nil {
 		return nil, err
 	}
-	route := &tableRoute{destination: d, keyPrefix: topic.KeyPrefix(t)}
+	if e.open[d] == nil {
+		e.open[d] = make([]openBatch, d.partitions)
+	}
+	route := &tableRoute{
+		destination: d, open: e.open[d], keyPrefix: topic.KeyPrefix(t),
+		headers: produce.AppendHeader(nil, topic.HeaderFormat, []byte(canal.Format)), headerCount: 1,
+	}
 	if t.Version() != 0 {
-		route.version = []byte(t.Version().String())
+		route.headers, route.headerCount = produce.AppendHeader(route.headers, topic.HeaderTable, []byte(t.Version().String())), 2
 		e.tables[t.Version()] = route
 	}
 	return route, nil
 }
 
-func (e *encoder) count(j *job, route *tableRoute, c *change.Change) {
+func (e *encoder) count(route *tableRoute, c *change.Change) {
+	j := e.job
 	if route.jobNumber != e.jobNumber {
 		route.jobNumber, route.tally = e.jobNumber, len(j.tallies)
 		j.tallies = append(j.tallies, tableTally{name: c.Table.Name, first: c.Time})
 	}
 	tally := &j.tallies[route.tally]
-	tally.Add(c, &e.images)
+	tally.Add(c, &e.scratch.images)
 	tally.last = c.Time
 	if c.Op.IsNotice() {
 		tally.notice = &notice{c.ID, c.Op}
 	}
 }
 
-func (e *encoder) appendRecord(j *job, route *tableRoute, c *change.Change) error {
-	if e.idPrefix == "" {
-		e.idPrefix = topic.IDPrefix(c.Source, c.Epoch)
-	}
-	// Should the buffer grow, earlier records keep the old one alive.
-	start := len(j.bytes)
-	b := topic.AppendKey(j.bytes, route.keyPrefix, &e.images)
-	keyEnd := len(b)
-	b = e.canal.Append(b, c, &e.images, e.built)
-	valueEnd := len(b)
-	b = strconv.AppendUint(append(b, e.idPrefix...), c.GSN, 10)
-	j.bytes = b
-	if size := len(b) - start + recordFraming; size > route.maxRecordBytes {
-		return tooLarge(c, &e.images, route.destination, size)
-	}
+func (e *encoder) addRecord(route *tableRoute, c *change.Change) error {
+	s, r := &e.scratch, &e.scratch.record
+	r.Key = topic.AppendKey(r.Key[:0], route.keyPrefix, &s.images)
+	r.Value = e.canal.Append(r.Value[:0], c, &s.images, e.built)
+	s.id = topic.AppendID(s.id[:0], c.ID)
+	s.headers = produce.AppendHeader(append(s.headers[:0], route.headers...), topic.HeaderID, s.id)
+	size := len(r.Key) + len(r.Value) + len(s.headers)
 
-	firstHeader := len(j.headers)
-	j.headers = append(j.headers, formatHeader, kgo.RecordHeader{Key: topic.HeaderID, Value: b[valueEnd:]})
-	if route.version != nil {
-		j.headers = append(j.headers, kgo.RecordHeader{Key: topic.HeaderTable, Value: route.version})
+	partition := e.partitioner.Partition(r, len(route.open))
+	open := &route.open[partition]
+	if open.jobNumber != e.jobNumber || open.SizeWith(size) > route.maxBatchBytes {
+		*open = openBatch{e.newBatch(produce.Partition{Topic: route.topic, Number: int32(partition)}), e.jobNumber}
+		if size := open.SizeWith(size); size > route.maxBatchBytes {
+			return tooLarge(c, &s.images, route.destination, size)
+		}
 	}
-	// The timestamp is the present, or old logs would expire on arrival.
-	j.records = append(j.records, kgo.Record{
-		Topic: route.topic, Key: b[start:keyEnd], Value: b[keyEnd:valueEnd], Headers: j.headers[firstHeader:], Timestamp: e.now,
-	})
-	record := &j.records[len(j.records)-1]
-	record.Partition = int32(e.partitioner.Partition(record, len(route.partitions)))
-	j.ranges = append(j.ranges, &route.partitions[record.Partition])
+	open.Add(r.Key, r.Value, s.headers, route.headerCount+1)
 	return nil
+}
+
+func (e *encoder) newBatch(to produce.Partition) *produce.Batch {
+	n := len(e.job.records)
+	records := slices.Grow(e.job.records, 1)[:n+1]
+	if records[n] == nil {
+		records[n] = new(produce.Batch)
+	}
+	// Records get the present time, or old logs would expire on arrival.
+	records[n].Reset(to, e.routes.cfg.Compression, e.now)
+	e.job.records = records
+	return records[n]
 }
 
 func tooLarge(c *change.Change, images *change.Images, d *destination, size int) error {
@@ -143,5 +162,5 @@ func tooLarge(c *change.Change, images *change.Images, d *destination, size int)
 		remedy = "No topic can take more than " + strconv.Itoa(largestRecordBytes/mebibyte) + " MiB from this release: exclude the table and start again"
 	}
 	return run.Stopf("the row of %s with key %.200s makes a record of %d bytes, and topic %s takes %d. %s",
-		c.Table.Shard, images.Key, size, d.topic, d.maxRecordBytes, remedy)
+		c.Table.Shard, images.Key, size, d.topic, d.maxBatchBytes, remedy)
 }

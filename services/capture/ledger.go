@@ -1,13 +1,14 @@
 package capture
 
 import (
+	"maps"
+	"slices"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/sdk/topic"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka/produce"
 )
 
 // tableTally sums up some changes to one logical table.
@@ -24,62 +25,46 @@ type notice struct {
 	op change.Op
 }
 
-// partitionRange is the records that the open transaction has in one partition.
-type partitionRange struct {
-	topic       string
-	partition   int32
-	first, last int64
-	count       uint64
-}
-
 // account collects the ledger entry of the open transaction.
 type account struct {
-	changes uint64
-	tables  []tableTally
-	byName  map[change.Name]int
-	notices []tableTally
-	// ranges is filled by the client's acknowledgements, and read after a flush.
-	ranges []*partitionRange
+	changes    uint64
+	tables     map[change.Name]*tableTally
+	partitions map[produce.Partition]*tidemarkv1.PartitionRange
+	notices    []tableTally
 }
 
-func (a *account) addTallies(tallies []tableTally) {
-	if a.byName == nil {
-		a.byName = map[change.Name]int{}
+// add enters a job that Kafka has acknowledged.
+func (a *account) add(j *job) {
+	if a.tables == nil {
+		a.tables, a.partitions = map[change.Name]*tableTally{}, map[produce.Partition]*tidemarkv1.PartitionRange{}
 	}
-	for _, t := range tallies {
+	for _, t := range j.tallies {
 		a.changes += t.Count
 		if t.notice != nil {
 			a.notices = append(a.notices, t)
 		}
-		i, seen := a.byName[t.name]
-		if !seen {
-			a.byName[t.name], a.tables = len(a.tables), append(a.tables, t)
-			continue
+		if sum := a.tables[t.name]; sum == nil {
+			a.tables[t.name] = new(t)
+		} else {
+			sum.Merge(t.Tally)
+			sum.last = max(sum.last, t.last)
 		}
-		a.tables[i].Merge(t.Tally)
-		a.tables[i].last = max(a.tables[i].last, t.last)
 	}
-}
-
-// addOffsets enters acknowledged records.
-func (a *account) addOffsets(records []kgo.Record, ranges []*partitionRange) {
-	for i, r := range ranges {
-		record := &records[i]
-		if r.count == 0 {
-			*r = partitionRange{record.Topic, record.Partition, record.Offset, record.Offset, 0}
-			a.ranges = append(a.ranges, r)
+	for _, records := range j.records {
+		r := a.partitions[records.Partition]
+		if r == nil {
+			r = &tidemarkv1.PartitionRange{Topic: records.Topic, Partition: records.Number, FirstOffset: records.FirstOffset}
+			a.partitions[records.Partition] = r
 		}
-		r.first, r.last = min(r.first, record.Offset), max(r.last, record.Offset)
-		r.count++
+		r.LastOffset = records.FirstOffset + int64(records.Count()) - 1
+		r.Count += uint64(records.Count())
 	}
 }
 
 func (a *account) entry(source string, cp *tidemarkv1.Checkpoint) *tidemarkv1.LedgerEntry {
-	entry := &tidemarkv1.LedgerEntry{Source: source, FirstGsn: cp.GetGsn() - a.changes + 1, Checkpoint: cp, Published: time.Now().UnixMicro()}
-	for _, r := range a.ranges {
-		entry.Partitions = append(entry.Partitions, &tidemarkv1.PartitionRange{
-			Topic: r.topic, Partition: r.partition, FirstOffset: r.first, LastOffset: r.last, Count: r.count,
-		})
+	entry := &tidemarkv1.LedgerEntry{
+		Source: source, FirstGsn: cp.GetGsn() - a.changes + 1, Checkpoint: cp, Published: time.Now().UnixMicro(),
+		Partitions: slices.Collect(maps.Values(a.partitions)),
 	}
 	for _, t := range a.tables {
 		entry.Tables = append(entry.Tables, &tidemarkv1.TableTally{
@@ -88,12 +73,4 @@ func (a *account) entry(source string, cp *tidemarkv1.Checkpoint) *tidemarkv1.Le
 		})
 	}
 	return entry
-}
-
-func (a *account) reset() {
-	for _, r := range a.ranges {
-		r.count = 0
-	}
-	clear(a.byName)
-	a.changes, a.tables, a.notices, a.ranges = 0, a.tables[:0], a.notices[:0], a.ranges[:0]
 }

@@ -4,56 +4,59 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"sync/atomic"
+	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka/produce"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
 )
 
 const (
-	// memoryBudget bounds the batches between the log and Kafka's acknowledgement.
-	memoryBudget = 32 << 20
-	// maxJobs bounds their number, as each keeps the memory of its largest use.
-	maxJobs = 32
-	// largeJob is the cost above which a job's memory is not kept.
-	largeJob = 4 << 20
+	maxEncoders = 8
+	// jobSpacing bounds the rate of Kafka transactions under a steady trickle.
+	// Each costs a broker more than a thousand records do.
+	jobSpacing = 6 * time.Millisecond
+	// jobCost is the cost of an ordinary job. One that is larger takes the place
+	// of several, and its memory is not kept.
+	jobCost = 2 * ingest.BatchCost
 )
 
-// job is one batch on its way to Kafka.
+// job is one batch of changes on its way to Kafka.
 type job struct {
-	batch   *ingest.Batch
+	changes *ingest.Batch
 	encoded chan error
 
-	bytes   []byte
-	headers []kgo.RecordHeader
-	records []kgo.Record
-	// ranges has, for each record, the account of its partition.
-	ranges  []*partitionRange
+	records []*produce.Batch
 	tallies []tableTally
-	unacked int
 }
 
 // pipeline has batches encoded in parallel, and hands them on in order.
 type pipeline struct {
-	ctx      context.Context //nolint:containedctx // the sink's methods have no other
-	budget   *semaphore.Weighted
-	free     chan *job
-	used     chan *ingest.Batch
-	work     chan *job
-	ordered  chan *job
-	encoders sync.WaitGroup
+	ctx context.Context // the sink's methods have no other
+	// slots bounds the memory between the log and Kafka's acknowledgement.
+	slots     *semaphore.Weighted
+	slotCount int
+	inFlight  atomic.Int32
+	sent      time.Time
+
+	free, work, ordered chan *job
+	used                chan *ingest.Batch
+	encoders            sync.WaitGroup
 }
 
 func newPipeline(ctx context.Context, routes *router) *pipeline {
+	encoders := min(runtime.GOMAXPROCS(0), maxEncoders)
+	slots := 2*encoders + 2
 	p := &pipeline{
-		ctx: ctx, budget: semaphore.NewWeighted(memoryBudget), used: make(chan *ingest.Batch, maxJobs),
-		free: make(chan *job, maxJobs), work: make(chan *job, maxJobs), ordered: make(chan *job, maxJobs),
+		ctx: ctx, slots: semaphore.NewWeighted(int64(slots)), slotCount: slots, used: make(chan *ingest.Batch, slots+2),
+		free: make(chan *job, slots), work: make(chan *job, slots), ordered: make(chan *job, slots),
 	}
-	for range maxJobs {
+	for range slots {
 		p.free <- &job{encoded: make(chan error, 1)}
 	}
-	for range min(runtime.GOMAXPROCS(0), maxJobs/2) {
+	for range encoders {
 		p.encoders.Go(func() {
 			e := newEncoder(routes)
 			for j := range p.work {
@@ -74,38 +77,43 @@ func (p *pipeline) Empty() *ingest.Batch {
 	}
 }
 
+// Idle implements ingest.Sink.
+func (p *pipeline) Idle() bool { return p.inFlight.Load() == 0 && time.Since(p.sent) >= jobSpacing }
+
 // Send implements ingest.Sink.
 func (p *pipeline) Send(b *ingest.Batch) error {
-	if err := p.budget.Acquire(p.ctx, weight(b)); err != nil {
+	if err := p.slots.Acquire(p.ctx, p.weight(b)); err != nil {
 		return err
 	}
-	select {
-	case j := <-p.free:
-		j.batch = b
-		p.work <- j
-		p.ordered <- j
-		return nil
-	case <-p.ctx.Done():
-		return p.ctx.Err()
-	}
+	p.inFlight.Add(1)
+	p.sent = time.Now()
+	j := <-p.free
+	j.changes = b
+	p.work <- j
+	p.ordered <- j
+	return nil
 }
 
-// weight lets a batch that is larger than the budget through, alone.
-func weight(b *ingest.Batch) int64 { return int64(min(b.Cost(), memoryBudget)) }
+func (p *pipeline) weight(b *ingest.Batch) int64 { return int64(min(1+b.Cost()/jobCost, p.slotCount)) }
 
-// release takes back a job whose records Kafka's client has finished with.
+// release takes back a job that the publisher has finished with.
 func (p *pipeline) release(j *job) {
-	b := j.batch
-	p.budget.Release(weight(b))
-	if b.Cost() > largeJob {
-		*j = job{encoded: j.encoded}
-	} else {
-		select {
-		case p.used <- b:
-		default:
+	weight, kept := p.weight(j.changes), 0
+	for _, records := range j.records[:cap(j.records)] {
+		if records != nil {
+			kept += records.Memory()
 		}
 	}
+	if kept > jobCost {
+		j.records = nil
+	}
+	if weight == 1 {
+		p.used <- j.changes
+	}
+	j.changes = nil
 	p.free <- j
+	p.inFlight.Add(-1)
+	p.slots.Release(weight)
 }
 
 func (p *pipeline) close() {

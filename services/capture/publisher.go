@@ -1,19 +1,16 @@
 package capture
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/sdk/topic"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka/produce"
 )
 
 const (
@@ -24,12 +21,12 @@ const (
 	unfinishedTime = 2 * time.Second
 )
 
-// publisher writes encoded batches to Kafka, in transactions.
+// publisher writes encoded jobs to Kafka, in transactions.
 type publisher struct {
-	source  *source
-	client  *kgo.Client
-	routes  *router
-	failure firstError
+	source        *source
+	producer      *produce.Producer
+	routes        *router
+	ledger, state produce.Partition
 
 	// committed is the last checkpoint known to be in Kafka, and pending that of
 	// the open transaction, if there is one.
@@ -39,37 +36,36 @@ type publisher struct {
 	announced          bool
 }
 
-func newPublisher(s *source, client *kgo.Client, routes *router, from *tidemarkv1.Checkpoint) *publisher {
-	return &publisher{source: s, client: client, routes: routes, committed: from}
+func newPublisher(s *source, producer *produce.Producer, routes *router, from *tidemarkv1.Checkpoint) *publisher {
+	name, namespace := s.ingest.Name, s.cfg.Kafka.Namespace
+	return &publisher{
+		source: s, producer: producer, routes: routes, committed: from,
+		ledger: produce.Partition{Topic: namespace.Ledger(name)}, state: produce.Partition{Topic: namespace.State(name)},
+	}
 }
 
 // run publishes jobs until they end. canFinish then says whether a MySQL
 // transaction that was cut off will be finished by a later session.
 func (p *publisher) run(ctx context.Context, jobs *pipeline, canFinish func() bool) error {
 	defer p.abort(ctx)
-	due := time.NewTimer(0)
-	due.Stop()
 	for {
+		var due <-chan time.Time
+		if p.pending != nil {
+			due = time.After(p.timeLeft())
+		}
+		var err error
 		select {
+		case <-due:
+			err = p.commit(ctx)
 		case j, more := <-jobs.ordered:
-			if !more {
-				if p.pending.GetUnfinished() != nil && !canFinish() {
-					return nil
-				}
+			if !more && p.pending.GetUnfinished() != nil && !canFinish() {
+				return nil
+			} else if !more {
 				return p.commit(ctx)
 			}
-			backlog := j.batch.Backlog
-			if err := p.produce(ctx, jobs, j); err != nil {
-				return err
-			}
-			if left := p.timeLeft(); left > 0 && (backlog || len(jobs.ordered) > 0) {
-				due.Reset(left)
-				continue
-			}
-		case <-due.C:
+			err = p.publish(ctx, jobs, j)
 		}
-		due.Stop()
-		if err := p.commit(ctx); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -82,37 +78,44 @@ func (p *publisher) timeLeft() time.Duration {
 	return backlogTime - time.Since(p.opened)
 }
 
-func (p *publisher) produce(ctx context.Context, jobs *pipeline, j *job) error {
-	if err := cmp.Or(<-j.encoded, p.failure.get()); err != nil {
+// publish holds the job until any commit is over, so that what is read
+// meanwhile gathers in one batch.
+func (p *publisher) publish(ctx context.Context, jobs *pipeline, j *job) error {
+	defer jobs.release(j)
+	if err := <-j.encoded; err != nil {
 		return err
 	}
-	if p.pending == nil {
-		if err := p.client.BeginTransaction(); err != nil {
-			return fmt.Errorf("begin a Kafka transaction: %w", err)
-		}
-		p.opened = time.Now()
+	if err := p.send(ctx, j); err != nil {
+		return err
 	}
-	p.pending = j.batch.Checkpoint
-	p.account.addTallies(j.tallies)
-	records := j.records
-	if j.unacked = len(records); j.unacked == 0 {
-		jobs.release(j)
+	if (j.changes.Backlog || len(jobs.ordered) > 0) && p.timeLeft() > 0 {
 		return nil
 	}
-	// The client runs promises one at a time.
-	acknowledged := func(r *kgo.Record, err error) {
-		p.failure.promise(r, err)
-		if j.unacked--; j.unacked == 0 {
-			p.account.addOffsets(records, j.ranges)
-			jobs.release(j)
-		}
+	return p.commit(ctx)
+}
+
+func (p *publisher) send(ctx context.Context, j *job) error {
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
+	defer cancel()
+	if p.pending == nil {
+		p.opened = time.Now()
 	}
-	for i := range records {
-		p.client.Produce(ctx, &records[i], acknowledged)
+	p.pending = j.changes.Checkpoint
+	partitions := []produce.Partition{p.ledger, p.state}
+	for _, records := range j.records {
+		partitions = append(partitions, records.Partition)
 	}
+	if err := p.producer.Join(ctx, partitions...); err != nil {
+		return err
+	}
+	if err := p.producer.Send(ctx, j.records...); err != nil {
+		return err
+	}
+	p.account.add(j)
 	return nil
 }
 
+// commit ends the transaction with its ledger entry and its checkpoint.
 func (p *publisher) commit(ctx context.Context) error {
 	cp := p.pending
 	if cp == nil {
@@ -121,74 +124,64 @@ func (p *publisher) commit(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
 	defer cancel()
 	started := time.Now()
-	if err := p.writeAccounts(ctx, cp); err != nil {
+	cp.Instance = p.source.instance
+	if err := p.saveRouting(ctx, cp); err != nil {
 		return err
 	}
-	if err := p.client.EndTransaction(ctx, kgo.TryCommit); err != nil {
-		return fmt.Errorf("commit a Kafka transaction: %w", err)
+	entry, err := messageBatch(p.ledger, topic.KeyEntry, p.account.entry(p.source.ingest.Name, cp))
+	if err != nil {
+		return err
+	}
+	checkpoint, err := messageBatch(p.state, topic.KeyCheckpoint, cp)
+	if err != nil {
+		return err
+	}
+	if err := p.producer.Send(ctx, entry, checkpoint); err != nil {
+		return err
+	}
+	if err := p.producer.Commit(ctx); err != nil {
+		return err
 	}
 	p.report(cp, time.Since(started))
-	p.committed, p.pending = cp, nil
-	p.account.reset()
+	p.committed, p.pending, p.account = cp, nil, account{}
 	return nil
 }
 
-// writeAccounts adds the ledger entry and the checkpoint to the transaction.
-// Both name offsets, so all else has to be acknowledged first.
-func (p *publisher) writeAccounts(ctx context.Context, cp *tidemarkv1.Checkpoint) error {
-	name, namespace := p.source.ingest.Name, p.source.cfg.Kafka.Namespace
-	routing, err := p.routes.flush(ctx)
-	if err != nil {
-		return err
-	}
-	var routingRecord *kgo.Record
-	if routing != nil {
-		routingRecord = p.write(ctx, namespace.State(name), topic.KeyRouting, routing)
-	}
-	if err := p.flush(ctx); err != nil {
-		return err
-	}
-	cp.Instance = p.source.instance
-	if routingRecord != nil {
-		cp.RoutingOffset = &routingRecord.Offset
-	} else if p.committed != nil {
+// saveRouting has the checkpoint point at the routing, written anew if it changed.
+func (p *publisher) saveRouting(ctx context.Context, cp *tidemarkv1.Checkpoint) error {
+	if p.committed != nil {
 		cp.RoutingOffset = p.committed.RoutingOffset
 	}
-	p.write(ctx, namespace.Ledger(name), topic.KeyEntry, p.account.entry(name, cp))
-	p.write(ctx, namespace.State(name), topic.KeyCheckpoint, cp)
-	return p.flush(ctx)
-}
-
-// write produces a message. Any failure is returned by the next flush.
-func (p *publisher) write(ctx context.Context, name, key string, message proto.Message) *kgo.Record {
-	record, err := topic.MessageRecord(name, key, message)
+	routing, err := p.routes.flush(ctx)
+	if routing == nil {
+		return err
+	}
+	batch, err := messageBatch(p.state, topic.KeyRouting, routing)
 	if err != nil {
-		p.failure.set(err)
-		return nil
+		return err
 	}
-	p.client.Produce(ctx, record, p.failure.promise)
-	return record
+	cp.RoutingOffset = &batch.FirstOffset
+	return p.producer.Send(ctx, batch)
 }
 
-// flush fails if any record did: the client itself would commit the others.
-func (p *publisher) flush(ctx context.Context) error {
-	if err := p.client.Flush(ctx); err != nil {
-		return fmt.Errorf("wait for Kafka to take records: %w", err)
+func messageBatch(to produce.Partition, key string, message proto.Message) (*produce.Batch, error) {
+	record, err := topic.MessageRecord(to.Topic, key, message)
+	if err != nil {
+		return nil, err
 	}
-	return p.failure.get()
+	batch := new(produce.Batch)
+	batch.Reset(to, produce.Codec{}, time.Now())
+	batch.AddRecord(record)
+	batch.Seal()
+	return batch, nil
 }
 
 // abort frees readers sooner than the transaction's timeout would. If it fails,
 // the next session's fencing does the same.
 func (p *publisher) abort(ctx context.Context) {
-	if p.pending == nil {
-		return
-	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	if p.client.AbortBufferedRecords(ctx) == nil {
-		_ = p.client.EndTransaction(ctx, kgo.TryAbort)
-	}
+	_ = p.producer.Abort(ctx)
 }
 
 func (p *publisher) report(cp *tidemarkv1.Checkpoint, took time.Duration) {
@@ -207,22 +200,4 @@ func (p *publisher) report(cp *tidemarkv1.Checkpoint, took time.Duration) {
 				zap.Stringer("notice", t.notice.op), zap.Stringer("id", t.notice.id), zap.Stringer("table", t.name))
 		}
 	}
-}
-
-// firstError keeps the first failure of many records.
-type firstError struct{ err atomic.Pointer[error] }
-
-func (f *firstError) promise(r *kgo.Record, err error) {
-	if err != nil {
-		f.set(fmt.Errorf("publish to %s: %w", r.Topic, err))
-	}
-}
-
-func (f *firstError) set(err error) { f.err.CompareAndSwap(nil, &err) }
-
-func (f *firstError) get() error {
-	if err := f.err.Load(); err != nil {
-		return *err
-	}
-	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -19,20 +20,18 @@ import (
 
 // destination is a topic that exists and is safe to use.
 type destination struct {
-	topic          string
-	maxRecordBytes int
-	// partitions has one element for each partition that keys are spread over.
-	partitions []partitionRange
+	topic         string
+	maxBatchBytes int
+	// partitions is how many keys are spread over.
+	partitions int32
 }
 
 // router prepares Kafka for each table: its topic, and its published definition.
 type router struct {
 	cfg *Config
-	// admin is not transactional. Definitions are named by their content, so one
-	// that outlives an aborted transaction does no harm.
-	admin *kgo.Client
-	// limits holds each topic's maxRecordBytes, for the client's own goroutines.
-	limits sync.Map
+	// Definitions go outside the transaction. They are named by their content, so
+	// one that outlives an aborted transaction does no harm.
+	client *kgo.Client
 
 	mu           sync.Mutex
 	destinations map[string]*destination
@@ -40,34 +39,19 @@ type router struct {
 	pinsChanged  bool
 	earlier      *consumer.Definitions
 	published    map[change.Version]bool
-
-	failure firstError
+	// failure is that of a definition, whose records are sent in the background.
+	failure atomic.Value
 }
 
-func newRouter(cfg *Config, admin *kgo.Client) *router {
-	return &router{cfg: cfg, admin: admin, destinations: map[string]*destination{}, pinned: map[string]int32{}, published: map[change.Version]bool{}}
+func newRouter(cfg *Config, client *kgo.Client) *router {
+	return &router{cfg: cfg, client: client, destinations: map[string]*destination{}, pinned: map[string]int32{}, published: map[change.Version]bool{}}
 }
 
 // restore takes up the routing and the definitions of earlier runs.
 func (r *router) restore(ctx context.Context, routing *tidemarkv1.Routing, connection []kgo.Opt) error {
 	maps.Copy(r.pinned, routing.GetPartitions())
-	r.earlier = consumer.NewDefinitions(r.admin, connection, r.cfg.Kafka.Namespace)
+	r.earlier = consumer.NewDefinitions(r.client, connection, r.cfg.Kafka.Namespace)
 	return r.earlier.Refresh(ctx)
-}
-
-func (r *router) ensure(ctx context.Context, spec kafka.Spec) (*kafka.Topic, error) {
-	t, err := kafka.Ensure(ctx, r.admin, spec)
-	if err == nil {
-		r.limits.Store(spec.Name, int32(min(t.MaxRecordBytes(), largestRecordBytes)))
-	}
-	return t, err
-}
-
-// batchLimit returns the size of the largest batch that a topic takes.
-func (r *router) batchLimit(name string) int32 {
-	stored, _ := r.limits.Load(name)
-	limit, _ := stored.(int32)
-	return cmp.Or(limit, maxRecordBytes)
 }
 
 // route returns where the changes of a table go.
@@ -79,7 +63,11 @@ func (r *router) route(ctx context.Context, t *change.Table) (*destination, erro
 	}
 	if !r.published[t.Version()] && r.earlier.Lookup(t.Version()) == nil {
 		r.published[t.Version()] = true
-		r.admin.Produce(ctx, topic.DefinitionRecord(r.cfg.Kafka.Namespace, t), r.failure.promise)
+		r.client.Produce(ctx, topic.DefinitionRecord(r.cfg.Kafka.Namespace, t), func(_ *kgo.Record, err error) {
+			if err != nil {
+				r.failure.Store(fmt.Errorf("the definition of %s: %w", t.Shard, err))
+			}
+		})
 	}
 	return r.destination(ctx, r.cfg.dataSpec(t.Name.Database))
 }
@@ -91,7 +79,7 @@ func (r *router) destination(ctx context.Context, spec kafka.Spec) (*destination
 	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
 	defer cancel()
 	spec.Partitions = cmp.Or(r.pinned[spec.Name], spec.Partitions)
-	t, err := r.ensure(ctx, spec)
+	t, err := kafka.Ensure(ctx, r.client, spec)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +91,7 @@ func (r *router) destination(ctx context.Context, spec kafka.Spec) (*destination
 		return nil, run.Stopf("topic %s has %d partitions, and its rows have always been spread over %d: add partitions until it has that many",
 			spec.Name, t.Partitions, pinned)
 	}
-	d := &destination{topic: spec.Name, maxRecordBytes: int(r.batchLimit(spec.Name)), partitions: make([]partitionRange, pinned)}
+	d := &destination{topic: spec.Name, maxBatchBytes: min(t.MaxRecordBytes(), largestRecordBytes), partitions: pinned}
 	r.destinations[spec.Name] = d
 	return d, nil
 }
@@ -111,13 +99,17 @@ func (r *router) destination(ctx context.Context, spec kafka.Spec) (*destination
 // flush makes sure that every definition routed so far is in Kafka, and returns
 // the routing if it has changed since the last call.
 func (r *router) flush(ctx context.Context) (*tidemarkv1.Routing, error) {
-	if err := cmp.Or(r.admin.Flush(ctx), r.failure.get()); err != nil {
+	err := r.client.Flush(ctx)
+	if failure, failed := r.failure.Load().(error); failed {
+		err = failure
+	}
+	if err != nil {
 		return nil, fmt.Errorf("publish table definitions: %w", err)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.pinsChanged {
-		return nil, nil //nolint:nilnil // no change is an answer
+		return nil, nil
 	}
 	r.pinsChanged = false
 	return &tidemarkv1.Routing{Partitions: maps.Clone(r.pinned)}, nil

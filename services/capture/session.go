@@ -13,6 +13,7 @@ import (
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka/produce"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
 )
@@ -44,54 +45,30 @@ func (s *source) session(ctx context.Context) error {
 	}
 	mysql.OnClockLead = s.clockAlarm
 
-	admin, err := kafka.Connect(ctx, s.cfg.Kafka, s.log, kgo.ProducerBatchMaxBytes(maxRecordBytes))
+	client, err := kafka.Connect(ctx, s.cfg.Kafka, s.log, append(produce.ClientOptions(), kgo.ProducerBatchMaxBytes(maxRecordBytes))...)
 	if err != nil {
 		return err
 	}
-	defer admin.Close()
-	routes := newRouter(s.cfg, admin)
-	producer, err := s.newProducer(ctx, routes)
+	defer client.Close()
+	out, err := s.takeOver(ctx, client)
 	if err != nil {
 		return err
 	}
-	defer producer.Close()
-	from, err := s.takeOver(ctx, routes, producer)
-	if err != nil {
-		return err
-	}
-	out := newPublisher(s, producer, routes, from)
-	err = s.stream(ctx, mysql, from, out)
+	err = s.stream(ctx, mysql, out)
 	return withWayOn(err, out.committed)
 }
 
-func (s *source) newProducer(ctx context.Context, routes *router) (*kgo.Client, error) {
-	codec, err := s.cfg.Compression.Codec()
-	if err != nil {
-		return nil, run.StopError{Cause: err}
-	}
-	return kafka.Connect(ctx, s.cfg.Kafka, s.log,
-		kgo.TransactionalID(s.cfg.Kafka.Namespace.TransactionalID(s.ingest.Name)),
-		kgo.TransactionTimeout(kafkaTimeout),
-		kgo.ConcurrentTransactionsBackoff(time.Millisecond),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchCompression(codec),
-		kgo.ProducerBatchMaxBytesFn(routes.batchLimit),
-		kgo.ProducerLinger(5*time.Millisecond),
-		kgo.MaxBufferedRecords(1<<30), // the pipeline's own budget comes first
-	)
-}
-
-// takeOver fences any other capture of the source and returns the checkpoint,
-// which is nil at the first start.
-func (s *source) takeOver(ctx context.Context, routes *router, producer *kgo.Client) (*tidemarkv1.Checkpoint, error) {
+// takeOver fences any other capture of the source, and returns a publisher that
+// carries on from the last checkpoint.
+func (s *source) takeOver(ctx context.Context, client *kgo.Client) (*publisher, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*kafkaTimeout)
 	defer cancel()
 	for _, spec := range s.cfg.ownSpecs(s.ingest.Name) {
-		if _, err := routes.ensure(ctx, spec); err != nil {
+		if _, err := kafka.Ensure(ctx, client, spec); err != nil {
 			return nil, err
 		}
 	}
-	stored := newState(s.cfg.Kafka, s.ingest, routes.admin, s.log)
+	stored := newState(s.cfg.Kafka, s.ingest, client, s.log)
 	if s.lastWriter != nil {
 		last, err := stored.peek(ctx)
 		if err != nil {
@@ -101,19 +78,21 @@ func (s *source) takeOver(ctx context.Context, routes *router, producer *kgo.Cli
 			return nil, run.Stopf("another capture has taken this source over, so this one stops; run one capture for each source name and namespace")
 		}
 	}
-	if _, _, err := producer.ProducerID(ctx); err != nil {
-		return nil, fmt.Errorf("take the transactional id %s: %w", s.cfg.Kafka.Namespace.TransactionalID(s.ingest.Name), err)
+	producer, err := produce.Start(ctx, client, s.cfg.Kafka.Namespace.TransactionalID(s.ingest.Name), kafkaTimeout)
+	if err != nil {
+		return nil, err
 	}
 	from, routing, err := stored.load(ctx)
 	if err != nil {
 		return nil, err
 	}
 	s.lastWriter = new(from.GetInstance())
-	return from, routes.restore(ctx, routing, s.cfg.Kafka.Options(s.log))
+	routes := newRouter(s.cfg, client)
+	return newPublisher(s, producer, routes, from), routes.restore(ctx, routing, s.cfg.Kafka.Options(s.log))
 }
 
 // stream runs the reader, the encoders and the publisher.
-func (s *source) stream(ctx context.Context, mysql *ingest.Source, from *tidemarkv1.Checkpoint, out *publisher) error {
+func (s *source) stream(ctx context.Context, mysql *ingest.Source, out *publisher) error {
 	// What was read is still published after reading ends.
 	publishing, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
@@ -121,7 +100,7 @@ func (s *source) stream(ctx context.Context, mysql *ingest.Source, from *tidemar
 	defer stopReading()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(drainTime, abandon) })()
 
-	jobs := newPipeline(publishing, out.routes)
+	jobs, from := newPipeline(publishing, out.routes), out.committed
 	var wait sync.WaitGroup
 	var readErr error
 	wait.Go(func() {

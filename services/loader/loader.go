@@ -22,7 +22,10 @@ const Service = "loader"
 const (
 	healthOfStore = "loader ClickHouse"
 	healthOfKafka = "loader Kafka"
-	pingPeriod    = 3 * time.Second
+	// batchBytes of records make a block of about a third that size. Each block
+	// becomes a part, and large parts are merged fewer times.
+	batchBytes = 192 << 20
+	pingPeriod = 3 * time.Second
 )
 
 // Config says where to read and where to write.
@@ -67,7 +70,7 @@ func Run(ctx context.Context, cfg Config, telemetry *run.Telemetry) error {
 	warnings := run.Sparing(log)
 	go watchKafka(ctx, cfg.Kafka, client, telemetry, warnings)
 	return consumer.Run(ctx, consumer.Config{
-		Connection: cfg.Kafka.Options(log), Namespace: cfg.Kafka.Namespace, Group: group,
+		Connection: cfg.Kafka.Options(log), Namespace: cfg.Kafka.Namespace, Group: group, BatchBytes: batchBytes,
 		OnTrouble: func(err error) { warnings.Warn("trouble with Kafka; trying again", zap.Error(err)) },
 	}, newWriter(store, telemetry, warnings))
 }

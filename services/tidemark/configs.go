@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/capture"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/clickhouse"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka/produce"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/history"
@@ -43,14 +44,11 @@ func (o *options) kafkaConfig() (kafka.Config, error) {
 }
 
 func (o *options) captureConfig() (cfg capture.Config, err error) {
-	cfg = capture.Config{
-		Partitions: o.partitions, Retention: time.Duration(o.topicRetention),
-		Compression: capture.Compression(o.compression), TopicNames: map[string]string{},
-	}
+	cfg = capture.Config{Partitions: o.partitions, Retention: time.Duration(o.topicRetention), TopicNames: map[string]string{}}
 	if cfg.Kafka, err = o.kafkaConfig(); err != nil {
 		return cfg, err
 	}
-	if _, err := cfg.Compression.Codec(); err != nil {
+	if cfg.Compression, err = produce.ParseCodec(o.compression); err != nil {
 		return cfg, err
 	}
 	if o.partitions < 1 || o.partitions > maxPartitions {

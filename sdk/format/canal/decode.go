@@ -2,10 +2,8 @@ package canal
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"math"
-	"unicode/utf8"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/sdk/internal/jsontext"
@@ -17,14 +15,21 @@ type Decoder struct {
 	layouts layouts
 	in      jsontext.Reader
 	scratch []byte
+
+	// transaction is what the last message shares with its neighbours, and the
+	// texts are where that was read from.
+	transaction struct {
+		id               change.ID
+		uow              uint64
+		time, commitTime change.Micros
+		origin           change.Origin
+	}
+	transactionText, streamText []byte
 }
 
 // Decode fills c from a message, and keeps no reference to it. table is the
 // definition that the record's header names, or nil for a notice.
 func (d *Decoder) Decode(c *change.Change, message []byte, table *change.Table) error {
-	if !utf8.Valid(message) {
-		return errors.New("not " + Format + ": the value is not UTF-8")
-	}
 	in := &d.in
 	in.Reset(message)
 	c.Before.Reset()
@@ -128,24 +133,36 @@ func (d *Decoder) readName() change.Name {
 }
 
 func (d *Decoder) readOrigin(c *change.Change) {
-	o := &c.Origin
-	o.GTID = d.readString(`,"gtid":`, o.GTID)
+	d.in.Remember(&d.transactionText, d.readTransaction)
+	t := &d.transaction
+	c.ID, c.UOW, c.Time, c.CommitTime, c.Origin = t.id, t.uow, t.time, t.commitTime, t.origin
+	c.Origin.Position = d.in.Uint(math.MaxInt64)
+	c.Origin.Bytes = d.readUint64(`,"bytes":`)
+	c.Origin.Row = d.readUint32(`,"row":`)
+	c.GSN = d.readUint64(`,"gsn":`)
+}
+
+func (d *Decoder) readTransaction() {
+	t := &d.transaction
+	t.origin.GTID = d.readString(`,"gtid":`, t.origin.GTID)
 	d.readUint64(`,"id":`)
 	d.readUint64(`,"es":`)
+	d.in.Remember(&d.streamText, d.readStream)
+	t.origin.Thread = d.readUint32(`,"thread":`)
+	t.uow = d.readUint64(`,"uow":`)
+	t.time = change.Micros(d.readUint64(`,"time":`))
+	t.commitTime = change.Micros(d.readUint64(`,"commitTime":`))
+	d.in.Expect(`,"position":`)
+}
+
+func (d *Decoder) readStream() {
+	t := &d.transaction
 	d.readUint64(`,"ts":`)
-	c.Source = d.readString(`,"_tidemark":{"source":`, c.Source)
-	c.Epoch = d.readUint64(`,"epoch":`)
-	o.Host = d.readString(`,"host":`, o.Host)
-	o.ServerID = d.readUint32(`,"serverId":`)
-	o.File = d.readString(`,"file":`, o.File)
-	o.Thread = d.readUint32(`,"thread":`)
-	c.UOW = d.readUint64(`,"uow":`)
-	c.Time = change.Micros(d.readUint64(`,"time":`))
-	c.CommitTime = change.Micros(d.readUint64(`,"commitTime":`))
-	o.Position = d.readUint64(`,"position":`)
-	o.Bytes = d.readUint64(`,"bytes":`)
-	o.Row = d.readUint32(`,"row":`)
-	c.GSN = d.readUint64(`,"gsn":`)
+	t.id.Source = d.readString(`,"_tidemark":{"source":`, t.id.Source)
+	t.id.Epoch = d.readUint64(`,"epoch":`)
+	t.origin.Host = d.readString(`,"host":`, t.origin.Host)
+	t.origin.ServerID = d.readUint32(`,"serverId":`)
+	t.origin.File = d.readString(`,"file":`, t.origin.File)
 }
 
 // readString returns likely itself when the text equals it, to save allocating.

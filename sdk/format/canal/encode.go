@@ -1,8 +1,6 @@
 package canal
 
 import (
-	"strconv"
-
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/sdk/internal/jsontext"
 )
@@ -11,12 +9,10 @@ import (
 type Encoder struct {
 	layouts layouts
 
-	streamKey  streamKey
-	stream     []byte
-	sharedKey  sharedKey
-	shared     []byte
-	lastTable  *change.Table
-	lastLayout string
+	streamKey streamKey
+	stream    []byte
+	sharedKey sharedKey
+	shared    []byte
 }
 
 // streamKey holds what stays the same over many transactions.
@@ -24,7 +20,7 @@ type streamKey struct {
 	source, host, file string
 	epoch              uint64
 	serverID           uint32
-	built              int64
+	built              uint64
 }
 
 // sharedKey tells one transaction of a stream from the next.
@@ -40,16 +36,13 @@ func (e *Encoder) Append(dst []byte, c *change.Change, images *change.Images, bu
 		dst = appendName(append(dst, noticeHead(c.Op)...), c.Table.Shard)
 		dst = appendString(append(dst, `,"sql":`...), c.Statement)
 	} else {
-		if c.Table != e.lastTable {
-			e.lastTable, e.lastLayout = c.Table, e.layouts.of(c.Table)
-		}
-		dst = append(appendRows(dst, c, images), e.lastLayout...)
+		dst = append(appendRows(dst, c, images), e.layouts.of(c.Table)...)
 	}
 	dst = append(dst, e.transaction(c, built)...)
-	dst = strconv.AppendUint(dst, c.Origin.Position, 10)
-	dst = strconv.AppendUint(append(dst, `,"bytes":`...), c.Origin.Bytes, 10)
-	dst = strconv.AppendUint(append(dst, `,"row":`...), uint64(c.Origin.Row), 10)
-	dst = strconv.AppendUint(append(dst, `,"gsn":`...), c.GSN, 10)
+	dst = jsontext.AppendUint(dst, c.Origin.Position)
+	dst = jsontext.AppendUint(append(dst, `,"bytes":`...), c.Origin.Bytes)
+	dst = jsontext.AppendUint(append(dst, `,"row":`...), uint64(c.Origin.Row))
+	dst = jsontext.AppendUint(append(dst, `,"gsn":`...), c.GSN)
 	if c.Op == change.Snapshot {
 		dst = append(dst, `,"snapshot":true`...)
 	}
@@ -86,26 +79,27 @@ func appendRows(dst []byte, c *change.Change, images *change.Images) []byte {
 // transaction returns the members that c shares with the rest of its transaction.
 func (e *Encoder) transaction(c *change.Change, built change.Micros) []byte {
 	o := &c.Origin
-	stream := streamKey{c.Source, o.Host, o.File, c.Epoch, o.ServerID, int64(built) / 1000}
+	stream := streamKey{c.Source, o.Host, o.File, c.Epoch, o.ServerID, uint64(built) / 1000}
 	shared := sharedKey{c.UOW, o.Thread}
 	if stream != e.streamKey || e.stream == nil {
-		b := strconv.AppendInt(append(e.stream[:0], `,"ts":`...), stream.built, 10)
+		b := jsontext.AppendUint(append(e.stream[:0], `,"ts":`...), stream.built)
 		b = appendString(append(b, `,"_tidemark":{"source":`...), c.Source)
-		b = strconv.AppendUint(append(b, `,"epoch":`...), c.Epoch, 10)
+		b = jsontext.AppendUint(append(b, `,"epoch":`...), c.Epoch)
 		b = appendString(append(b, `,"host":`...), o.Host)
-		b = strconv.AppendUint(append(b, `,"serverId":`...), uint64(o.ServerID), 10)
+		b = jsontext.AppendUint(append(b, `,"serverId":`...), uint64(o.ServerID))
 		e.stream, e.streamKey = appendString(append(b, `,"file":`...), o.File), stream
 	} else if shared == e.sharedKey {
 		return e.shared
 	}
 	b := appendString(append(e.shared[:0], `,"gtid":`...), o.GTID)
-	b = strconv.AppendUint(append(b, `,"id":`...), c.UOW, 10)
-	b = strconv.AppendInt(append(b, `,"es":`...), int64(c.CommitTime)/1000, 10)
+	b = jsontext.AppendUint(append(b, `,"id":`...), c.UOW)
+	b = jsontext.AppendUint(append(b, `,"es":`...), uint64(c.CommitTime)/1000)
 	b = append(b, e.stream...)
-	b = strconv.AppendUint(append(b, `,"thread":`...), uint64(o.Thread), 10)
-	b = strconv.AppendUint(append(b, `,"uow":`...), c.UOW, 10)
-	b = strconv.AppendInt(append(b, `,"time":`...), int64(c.Time), 10)
-	b = strconv.AppendInt(append(b, `,"commitTime":`...), int64(c.CommitTime), 10)
-	e.shared, e.sharedKey = append(b, `,"position":`...), shared
-	return e.shared
+	b = jsontext.AppendUint(append(b, `,"thread":`...), uint64(o.Thread))
+	b = jsontext.AppendUint(append(b, `,"uow":`...), c.UOW)
+	b = jsontext.AppendUint(append(b, `,"time":`...), uint64(c.Time))
+	b = jsontext.AppendUint(append(b, `,"commitTime":`...), uint64(c.CommitTime))
+	b = append(b, `,"position":`...)
+	e.shared, e.sharedKey = b, shared
+	return b
 }

@@ -18,9 +18,14 @@ const Format = "canal-json/1"
 // layouts remembers the members that describe each table.
 type layouts struct {
 	byVersion map[change.Version]string
+	lastTable *change.Table
+	last      string
 }
 
 func (l *layouts) of(t *change.Table) string {
+	if t == l.lastTable {
+		return l.last
+	}
 	layout, ok := l.byVersion[t.Version()]
 	if !ok {
 		if l.byVersion == nil {
@@ -29,6 +34,7 @@ func (l *layouts) of(t *change.Table) string {
 		layout = describe(t)
 		l.byVersion[t.Version()] = layout
 	}
+	l.lastTable, l.last = t, layout
 	return layout
 }
 

@@ -2,6 +2,9 @@ package jsontext_test
 
 import (
 	"encoding/json"
+	"math"
+	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -48,4 +51,30 @@ func FuzzStringsAgreeWithTheStandardLibrary(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestNumbersAgreeWithStrconv(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	numbers := []uint64{math.MaxInt64}
+	for power := uint64(1); power <= 1e18; power *= 10 {
+		numbers = append(numbers, power-1, power)
+	}
+	for n := range uint64(10000) {
+		numbers = append(numbers, n*10001, random.Uint64()>>(1+n%63))
+	}
+	for _, n := range numbers {
+		want := strconv.FormatUint(n, 10)
+		if got := jsontext.AppendUint([]byte("x"), n); string(got) != "x"+want {
+			t.Fatalf("%d is written as %s", n, got)
+		}
+		for _, after := range []string{"", ",", ":1234567890123456", "/1234567890123456", "\xb91234567890123456"} {
+			var r jsontext.Reader
+			r.Reset([]byte(want + after))
+			got := r.Uint(math.MaxInt64)
+			r.Expect(after)
+			if r.End(); got != n || r.Err() != nil {
+				t.Fatalf("%q reads as %d: %v", want+after, got, r.Err())
+			}
+		}
+	}
 }

@@ -1,8 +1,12 @@
 package jsontext
 
 import (
+	"bytes"
+	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"math/bits"
+	"unicode/utf8"
 )
 
 // Reader reads JSON whose members come in a known order. After the first
@@ -48,6 +52,20 @@ func (r *Reader) Accept(text string) bool {
 	return true
 }
 
+// Remember calls read unless what comes next is the text that it read last
+// time, which is kept in last. That text must end where no value can go on.
+func (r *Reader) Remember(last *[]byte, read func()) {
+	if len(*last) > 0 && bytes.HasPrefix(r.data[r.at:], *last) {
+		r.at += len(*last)
+		return
+	}
+	start := r.at
+	read()
+	if *last = (*last)[:0]; r.want == "" {
+		*last = append(*last, r.data[start:r.at]...)
+	}
+}
+
 // Expect passes over text, which must come next.
 func (r *Reader) Expect(text string) {
 	if !r.Accept(text) {
@@ -59,6 +77,15 @@ func (r *Reader) Expect(text string) {
 func (r *Reader) Uint(limit uint64) uint64 {
 	var n uint64
 	rest, digits := r.data[r.at:], 0
+	if len(rest) >= 16 {
+		var more int
+		if n, digits = leadingDigits(binary.LittleEndian.Uint64(rest)); digits == 8 {
+			var low uint64
+			low, more = leadingDigits(binary.LittleEndian.Uint64(rest[8:]))
+			n = n*powersOfTen[more] + low
+		}
+		digits += more
+	}
 	for ; digits < len(rest) && rest[digits]-'0' <= 9; digits++ {
 		n = n*10 + uint64(rest[digits]-'0')
 	}
@@ -71,9 +98,22 @@ func (r *Reader) Uint(limit uint64) uint64 {
 	return n
 }
 
+var powersOfTen = [...]uint64{1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
+
+// leadingDigits reads the digits with which eight bytes of text begin.
+func leadingDigits(w uint64) (n uint64, count int) {
+	w ^= ones * '0'
+	count = bits.TrailingZeros64((w|(w+ones*(0x80-10)))&highs) / 8
+	w <<= 64 - 8*count
+	w = (w*10 + w>>8) & 0x00ff_00ff_00ff_00ff
+	w = (w*100 + w>>16) & 0x0000_ffff_0000_ffff
+	return (w*10000 + w>>32) & 0xffff_ffff, count
+}
+
 // AppendString reads a string and appends its text to dst.
 func (r *Reader) AppendString(dst []byte) []byte {
 	r.Expect(`"`)
+	start := len(dst)
 	for r.want == "" {
 		rest := r.data[r.at:]
 		n := PlainPrefix(rest)
@@ -84,6 +124,9 @@ func (r *Reader) AppendString(dst []byte) []byte {
 			break
 		}
 		dst = r.appendEscaped(dst)
+	}
+	if !utf8.Valid(dst[start:]) {
+		r.Fail("UTF-8 in the string that ends")
 	}
 	return dst
 }

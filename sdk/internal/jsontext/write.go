@@ -84,3 +84,26 @@ func Close(dst []byte, bracket byte) []byte {
 	}
 	return append(dst, bracket)
 }
+
+// AppendUint appends n in decimal. A record has a dozen numbers, and this takes a
+// third of the time that strconv does.
+func AppendUint(dst []byte, n uint64) []byte {
+	const zeros = ones * '0'
+	if n >= 1e8 {
+		return binary.LittleEndian.AppendUint64(AppendUint(dst, n/1e8), eightDigits(n%1e8)|zeros)
+	}
+	digits := eightDigits(n)
+	leadingZeros := bits.TrailingZeros64(digits|1<<56) / 8
+	dst = binary.LittleEndian.AppendUint64(dst, (digits|zeros)>>(8*leadingZeros))
+	return dst[:len(dst)-leadingZeros]
+}
+
+// eightDigits spreads n over eight bytes, first digit lowest, by dividing all of
+// a word's lanes at once: into fours, then twos, then ones.
+func eightDigits(n uint64) uint64 {
+	fours := n/1e4 | n%1e4<<32
+	hundreds := fours * 10486 >> 20 & 0x7f_0000_007f
+	twos := hundreds | (fours-100*hundreds)<<16
+	tens := twos * 103 >> 10 & 0x000f_000f_000f_000f
+	return tens | (twos-10*tens)<<8
+}

@@ -47,7 +47,7 @@ func Describe(ctx context.Context, client *kgo.Client, name string) (*Topic, err
 	}
 	switch {
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
-		return nil, nil //nolint:nilnil // absence is an answer
+		return nil, nil
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
 		return nil, run.StopError{Cause: run.Finding{Problem: "Kafka does not let this client describe topic " + name, Fix: requestACLs}}
 	case err != nil:

@@ -6,7 +6,7 @@ import (
 )
 
 // Finding is one thing that a preflight check found wrong.
-type Finding struct {
+type Finding struct { //nolint:errname // warnings are findings too
 	// Warning is set where the service can run regardless.
 	Warning bool `json:"warning"`
 	// Problem gives the value found and the value needed.

@@ -9,6 +9,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"net"
+	"os"
 	"slices"
 	"time"
 
@@ -77,12 +78,12 @@ func (d *Dump) Place() *Place { return &d.place }
 // Buffered reports whether more of the log has already arrived.
 func (d *Dump) Buffered() bool { return d.in.Buffered() > 0 }
 
-// Await reports whether more of the log arrives within wait.
+// Await reports whether Next has something to return within wait.
 func (d *Dump) Await(wait time.Duration) bool {
 	d.socket.patience = wait
-	_, err := d.in.Peek(1) // any other error comes again from Next
+	_, err := d.in.Peek(1)
 	d.socket.patience = silenceLimit
-	return err == nil
+	return !errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 // Next reads one event.

@@ -43,10 +43,10 @@ func (f *framer) frame(e *Event, raw []byte) error {
 		return err
 	}
 	e.Offset = f.place.Offset
-	switch {
-	case e.Type == HeartbeatEvent || e.Type == HeartbeatV2Event:
+	switch e.Type {
+	case HeartbeatEvent, HeartbeatV2Event:
 		return nil
-	case e.Type == RotateEvent:
+	case RotateEvent:
 		c := cursor{rest: e.Body}
 		offset := c.fixed(8)
 		if e.Flags&flagArtificial != 0 {

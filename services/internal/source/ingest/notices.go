@@ -140,7 +140,7 @@ func (s *sequencer) addNotice(e *binlog.Event, op change.Op, name change.Name, t
 		return s.passPublished(1, []byte(text))
 	}
 	// Cascades come with the commit, and are left whole as they depend on today's keys.
-	if s.txn.begun && e.Type != binlog.XIDEvent && s.batch.size.cost-s.txn.mark.cost >= batchCost {
+	if s.txn.begun && e.Type != binlog.XIDEvent && s.batch.size.cost-s.txn.mark.cost >= s.fullCost {
 		if err := s.sendUnfinished(); err != nil {
 			return err
 		}

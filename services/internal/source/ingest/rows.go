@@ -8,7 +8,7 @@ import (
 )
 
 // dataCost is the memory that a byte of row data takes, raw and encoded.
-const dataCost = 3
+const dataCost = 2
 
 func (s *sequencer) mapTable(e *binlog.Event) error {
 	if s.seeking {
@@ -72,7 +72,7 @@ func (s *sequencer) addRows(e *binlog.Event) error {
 		return unreadable("an XA transaction changes %s, and this release cannot capture XA transactions", table.name)
 	}
 	// Splitting before more rows, not after, leaves the commit with the last of them.
-	if s.batch.size.cost-t.mark.cost >= batchCost {
+	if s.batch.size.cost-t.mark.cost >= s.fullCost {
 		if err := s.sendUnfinished(); err != nil {
 			return err
 		}

@@ -11,10 +11,11 @@ import (
 )
 
 const (
-	// batchCost closes a batch. It keeps a batch's records within a core's cache.
-	batchCost = 1 << 20
-	// A batch that is not full is closed once the log pauses for quietWait, or
-	// at the age of busyAge, or of backlogAge if the log never runs dry.
+	// BatchCost is the cost at which a batch is full: enough to make a request to
+	// a distant broker worth its round trip.
+	BatchCost = 4 << 20
+	// A batch that is not full is closed when the sink is idle and the log pauses
+	// for quietWait, or at the age of busyAge, or of backlogAge if it never runs dry.
 	quietWait  = 500 * time.Microsecond
 	busyAge    = 2 * time.Millisecond
 	backlogAge = 50 * time.Millisecond
@@ -34,6 +35,8 @@ type log interface {
 type Sink interface {
 	// Empty returns a batch for the stream to fill: a new one or a used one.
 	Empty() *Batch
+	// Idle reports whether the sink is waiting for a batch.
+	Idle() bool
 	// Send takes over a batch. It blocks while the sink is behind.
 	Send(*Batch) error
 }
@@ -77,6 +80,7 @@ type sequencer struct {
 	txn      openTransaction
 
 	batch        *Batch
+	fullCost     int
 	opened, sent time.Time
 	moved        bool // the checkpoint, since the last batch
 }
@@ -124,24 +128,32 @@ func (s *sequencer) step(event *binlog.Event) error {
 
 func (s *sequencer) betweenTransactions() error {
 	s.followProbes()
-	age := s.now.Sub(s.opened)
 	switch {
 	case s.resumed != nil:
-		return nil
 	case s.batch.Changes() == 0:
 		if s.moved && s.now.Sub(s.sent) >= idlePeriod {
 			return s.send(s.checkpoint(), false)
 		}
-	case s.batch.Cost() >= batchCost:
+	case s.batch.Cost() >= s.fullCost, s.now.Sub(s.opened) >= backlogAge && s.log.Buffered() && s.sink.Idle():
 		return s.send(s.checkpoint(), true)
-	case s.log.Buffered():
-		if age >= backlogAge {
-			return s.send(s.checkpoint(), true)
-		}
-	case age >= busyAge || !s.log.Await(quietWait):
+	case !s.awaitMore():
 		return s.send(s.checkpoint(), false)
 	}
 	return nil
+}
+
+// awaitMore waits until there is more to read, or the batch is wanted.
+func (s *sequencer) awaitMore() bool {
+	for !s.log.Buffered() {
+		idle := s.sink.Idle()
+		if idle && time.Since(s.opened) >= busyAge {
+			return false
+		}
+		if more := s.log.Await(quietWait); more || idle {
+			return more
+		}
+	}
+	return true
 }
 
 func (s *sequencer) followProbes() {

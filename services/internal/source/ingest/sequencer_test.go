@@ -81,6 +81,7 @@ type outcome struct {
 	checkpoints []*tidemarkv1.Checkpoint
 }
 
+func (*outcome) Idle() bool    { return true }
 func (*outcome) Empty() *Batch { return new(Batch) }
 
 func (o *outcome) Send(b *Batch) error {
@@ -98,7 +99,7 @@ func sequence(events []binlog.Event, from *tidemarkv1.Checkpoint) (*outcome, err
 	o, log := new(outcome), &madeLog{events: events}
 	log.place.Position = mysql.Position{File: "b.1", Offset: from.GetLog().GetOffset()}
 	s := &sequencer{
-		log: log, sink: o, done: boundary{place: log.place}, gtids: binlog.NewGTIDSet(), prepared: map[string]struct{}{},
+		log: log, sink: o, fullCost: 1 << 20, done: boundary{place: log.place}, gtids: binlog.NewGTIDSet(), prepared: map[string]struct{}{},
 		clock:  clock{time: change.Micros(from.GetTime()), watermark: change.Micros(from.GetWatermark()), primary: true, alarm: func(time.Duration) {}},
 		tables: tables{keys: &foreignKeys{read: func() ([]mysql.ForeignKey, error) { return nil, nil }}},
 	}

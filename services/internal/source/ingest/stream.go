@@ -134,7 +134,7 @@ func (s *Source) newSequencer(ctx context.Context, sink Sink, probes <-chan prob
 		return conn.CascadingKeys()
 	}}
 	return &sequencer{
-		cfg: s.cfg, serverUUID: s.server.UUID(), lowerNames: s.server.LowersNames(), sink: sink, probes: probes,
+		cfg: s.cfg, serverUUID: s.server.UUID(), lowerNames: s.server.LowersNames(), sink: sink, probes: probes, fullCost: BatchCost,
 		gtids: binlog.NewGTIDSet(), clock: clock{alarm: s.OnClockLead},
 		filter: s.filter, tables: tables{filter: s.filter, keys: keys}, prepared: map[string]struct{}{},
 	}

@@ -11,7 +11,7 @@ import (
 
 const (
 	// recordCost is about what a record takes in memory apart from its columns.
-	recordCost = 700
+	recordCost = 450
 	// maxCachedBytes bounds the table maps remembered under endless DDL.
 	maxCachedBytes = 32 << 20
 )

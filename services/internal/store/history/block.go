@@ -60,10 +60,10 @@ func (b *Block) Add(c *change.Change) {
 	b.beforePrefix, b.beforeSuffix = append(b.beforePrefix, uint32(prefix)), append(b.beforeSuffix, uint32(suffix))
 	b.beforeMiddle.add(before[prefix : len(before)-suffix])
 	b.exact.add(b.images.Exact)
-	b.statement.addString(c.Statement)
+	b.statement.add([]byte(c.Statement))
 
 	o := &c.Origin
-	b.gtid.addString(o.GTID)
+	b.gtid.add([]byte(o.GTID))
 	b.host.add(o.Host)
 	b.file.add(o.File)
 	b.serverID, b.thread, b.row = append(b.serverID, o.ServerID), append(b.thread, o.Thread), append(b.row, o.Row)

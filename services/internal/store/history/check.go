@@ -14,8 +14,8 @@ func (s *Store) Check(ctx context.Context) (version string, found run.Findings) 
 		return "", found
 	}
 	var year, month int
-	if _, err := fmt.Sscanf(version, "%d.%d", &year, &month); err != nil || year*100+month < 2508 {
-		found.Fail("upgrade ClickHouse", "ClickHouse is version %s and must be 25.8 or later", version)
+	if _, err := fmt.Sscanf(version, "%d.%d", &year, &month); err != nil || year*100+month < 2603 {
+		found.Fail("upgrade ClickHouse", "ClickHouse is version %s and must be 26.3 or later", version)
 		return version, found
 	}
 	for _, privilege := range []string{"CREATE DATABASE", "CREATE TABLE", "CREATE VIEW", "SELECT", "INSERT", "ALTER TTL", "ALTER MATERIALIZE TTL"} {

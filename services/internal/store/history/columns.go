@@ -2,31 +2,66 @@ package history
 
 import (
 	"encoding/binary"
+	"sync"
 
 	"github.com/ClickHouse/ch-go/proto"
 )
 
-// stringColumn holds strings as the wire does, so that sending copies nothing.
+const chunkSize = 256 << 10
+
+// chunks are shared by all columns and blocks, so the memory follows the load.
+var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
+
+// stringColumn holds strings as the wire does, in chunks, so that neither growing
+// nor sending copies anything.
 type stringColumn struct {
-	wire []byte
+	full [][]byte
+	open []byte
 	rows int
 }
 
 func (c *stringColumn) add(value []byte) {
-	c.wire = append(binary.AppendUvarint(c.wire, uint64(len(value))), value...)
 	c.rows++
+	if cap(c.open)-len(c.open) < binary.MaxVarintLen64 {
+		c.nextChunk()
+	}
+	c.open = binary.AppendUvarint(c.open, uint64(len(value)))
+	for len(value) > cap(c.open)-len(c.open) {
+		room := cap(c.open) - len(c.open)
+		c.open, value = append(c.open, value[:room]...), value[room:]
+		c.nextChunk()
+	}
+	c.open = append(c.open, value...)
 }
 
-func (c *stringColumn) addString(value string) {
-	c.wire = append(binary.AppendUvarint(c.wire, uint64(len(value))), value...)
-	c.rows++
+func (c *stringColumn) nextChunk() {
+	if c.open != nil {
+		c.full = append(c.full, c.open)
+	}
+	c.open = chunks.Get().(*[chunkSize]byte)[:0]
 }
 
-func (c *stringColumn) Type() proto.ColumnType       { return proto.ColumnTypeString }
-func (c *stringColumn) Rows() int                    { return c.rows }
-func (c *stringColumn) Reset()                       { c.wire, c.rows = c.wire[:0], 0 }
-func (c *stringColumn) EncodeColumn(b *proto.Buffer) { b.PutRaw(c.wire) }
-func (c *stringColumn) WriteColumn(w *proto.Writer)  { w.ChainWrite(c.wire) }
+func (c *stringColumn) Type() proto.ColumnType { return proto.ColumnTypeString }
+func (c *stringColumn) Rows() int              { return c.rows }
+
+func (c *stringColumn) Reset() {
+	for _, chunk := range c.full {
+		chunks.Put((*[chunkSize]byte)(chunk[:chunkSize]))
+	}
+	*c = stringColumn{open: c.open[:0]}
+}
+
+func (c *stringColumn) EncodeColumn(b *proto.Buffer) {
+	for _, chunk := range append(c.full, c.open) {
+		b.PutRaw(chunk)
+	}
+}
+
+func (c *stringColumn) WriteColumn(w *proto.Writer) {
+	for _, chunk := range append(c.full, c.open) {
+		w.ChainWrite(chunk)
+	}
+}
 
 // dictionaryColumn is a LowCardinality(String) whose keys are found as rows are
 // added, which is nearly free when a value repeats.
