@@ -84,7 +84,9 @@ func (c *consumer) options(storing context.Context) []kgo.Opt {
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		kgo.FetchMaxBytes(4 << 20),
 		kgo.MaxConcurrentFetches(4),
-		kgo.FetchMaxWait(500 * time.Millisecond),
+		// Batches wait anyway, so the broker need not answer for every transaction.
+		kgo.FetchMinBytes(256 << 10),
+		kgo.FetchMaxWait(max(c.cfg.BatchWait/2, 10*time.Millisecond)),
 		kgo.WithPools(new(fetchPool)),
 		// New topics are found only by asking.
 		kgo.MetadataMinAge(250 * time.Millisecond),

@@ -25,6 +25,7 @@ const (
 	// batchBytes of records make a block of about a third that size. Each block
 	// becomes a part, and large parts are merged fewer times.
 	batchBytes = 192 << 20
+	batchWait  = 300 * time.Millisecond
 	pingPeriod = 3 * time.Second
 )
 
@@ -70,7 +71,7 @@ func Run(ctx context.Context, cfg Config, telemetry *run.Telemetry) error {
 	warnings := run.Sparing(log)
 	go watchKafka(ctx, cfg.Kafka, client, telemetry, warnings)
 	return consumer.Run(ctx, consumer.Config{
-		Connection: cfg.Kafka.Options(log), Namespace: cfg.Kafka.Namespace, Group: group, BatchBytes: batchBytes,
+		Connection: cfg.Kafka.Options(log), Namespace: cfg.Kafka.Namespace, Group: group, BatchBytes: batchBytes, BatchWait: batchWait,
 		OnTrouble: func(err error) { warnings.Warn("trouble with Kafka; trying again", zap.Error(err)) },
 	}, newWriter(store, telemetry, warnings))
 }

@@ -18,7 +18,8 @@ import (
 const (
 	transactionsPerSecond = 1000
 	writers               = 8
-	latencyWarmUp         = 5 * time.Second
+	// The broker compiles its paths for small transactions during the first few thousand.
+	latencyWarmUp = 40 * time.Second
 	// queryInterval is the pause between looks at history, and so adds to its latency.
 	queryInterval = 50 * time.Millisecond
 )

@@ -24,6 +24,7 @@ const (
 	oltp    = "oltp"
 	bulk    = "bulk"
 	latency = "latency"
+	sortKey = "sortkey"
 
 	rawSide      = "raw"
 	debeziumSide = "debezium"
@@ -47,6 +48,7 @@ type options struct {
 	cache            bool
 	profileDir       string
 	latencyFor       time.Duration
+	rehearsal        time.Duration
 	// tidemarkArgs has further flags for each tidemark command.
 	tidemarkArgs map[string][]string
 }
@@ -85,13 +87,14 @@ func main() {
 
 func parseFlags() options {
 	o := options{tidemarkArgs: map[string][]string{}}
-	choiceFlag(&o.workloads, "workloads", "what to measure", oltp, bulk, latency)
+	choiceFlag(&o.workloads, "workloads", "what to measure", oltp, bulk, latency, sortKey)
 	choiceFlag(&o.sides, "sides", "who drains the binlogs (history is capture and loader into ClickHouse; "+
 		"storage weighs history after recompression)", rawSide, debeziumSide, captureSide, historySide, storageSide)
 	flag.IntVar(&o.runs, "runs", 3, "runs of each side, of which the median is reported")
 	flag.Float64Var(&o.scale, "scale", 1, "size of the binlogs: 1 is 1M OLTP changes and 2M bulk rows")
 	flag.BoolVar(&o.cache, "cache", true, "keep generated binlogs in the user's cache folder, and reuse them")
 	flag.StringVar(&o.profileDir, "profile", "", "save Tidemark's CPU profiles in this `folder`, from one more run that is not reported")
+	flag.DurationVar(&o.rehearsal, "rehearse", 10*time.Second, "how long each side first runs unreported, to warm the broker")
 	flag.DurationVar(&o.latencyFor, "latency-for", 20*time.Second, "length of each latency measurement")
 	for _, command := range []string{"capture", "loader"} {
 		flag.Func(command+"-flags", "further `flags` for tidemark "+command, func(value string) error {
@@ -143,8 +146,11 @@ func run(ctx context.Context, o options) error {
 }
 
 func (b *bench) measure(ctx context.Context, workload string) error {
-	if workload == latency {
+	switch workload {
+	case latency:
 		return b.measureLatency(ctx)
+	case sortKey:
+		return b.inTrial(ctx, nil, func(t *trial) error { return compareSortKeys(ctx, t) })
 	}
 	source, err := b.openSource(ctx, workload)
 	if err != nil {
@@ -152,6 +158,9 @@ func (b *bench) measure(ctx context.Context, workload string) error {
 	}
 	defer source.close()
 
+	if err := b.rehearse(ctx, source); err != nil {
+		return err
+	}
 	// Sides take turns, so that a slow spell of the machine falls on all alike.
 	for run := range b.runs {
 		for _, side := range b.sides {
@@ -173,6 +182,22 @@ func (b *bench) measure(ctx context.Context, workload string) error {
 	}
 	if workload == oltp && slices.Contains(b.sides, storageSide) {
 		return b.inTrial(ctx, source, func(t *trial) error { return weighHistory(ctx, t) })
+	}
+	return nil
+}
+
+// rehearse runs each side unreported, until the broker's JVM has compiled the
+// paths that its records take. A broker in service has long done so.
+func (b *bench) rehearse(ctx context.Context, source *source) error {
+	for _, side := range b.sides {
+		for spent := time.Duration(0); spent < b.rehearsal && side != storageSide && side != rawSide; {
+			log.Printf("%s, %s: rehearsing", source.binlog.Workload, side)
+			r, err := b.drain(ctx, source, side, 0)
+			if err != nil {
+				return err
+			}
+			spent += r.withStartUp
+		}
 	}
 	return nil
 }

@@ -19,6 +19,7 @@ const mebibyte = 1 << 20
 type report struct {
 	drained             []*drained
 	storage             *storage
+	sortKeys            []sortKeyResult
 	toConsumer, toQuery *latencies
 }
 
@@ -60,7 +61,7 @@ func (rs runs) peak(process string) float64 {
 }
 
 func (r *report) print(out io.Writer) {
-	if len(r.drained) == 0 && r.storage == nil && r.toConsumer == nil {
+	if len(r.drained) == 0 && r.storage == nil && r.toConsumer == nil && r.sortKeys == nil {
 		return
 	}
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
@@ -69,6 +70,7 @@ func (r *report) print(out io.Writer) {
 	for _, d := range r.drained {
 		d.print(w)
 	}
+	printSortKeys(w, r.sortKeys)
 
 	fmt.Fprint(w, "\nmeasure\tresult\ttarget\t\n")
 	for _, d := range r.drained {

@@ -95,7 +95,7 @@ func (k *Kafka) format(ctx context.Context, classPath string, overrides map[stri
 	}
 	k.command = ProcessOptions{
 		Path:    "java",
-		Args:    JavaArgs(classPath, "-Xms256m", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "kafka.Kafka", properties),
+		Args:    JavaArgs(classPath, "-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:MaxInlineLevel=15", "kafka.Kafka", properties),
 		LogFile: filepath.Join(k.dir, "kafka.log"),
 	}
 	if host.Exists(filepath.Join(k.dir, "log", "meta.properties")) {
