@@ -17,7 +17,7 @@ const (
 	maxEncoders = 8
 	// jobSpacing bounds the rate of Kafka transactions under a steady trickle.
 	// Each costs a broker more than a thousand records do.
-	jobSpacing = 6 * time.Millisecond
+	jobSpacing = 10 * time.Millisecond
 	// jobCost is the cost of an ordinary job. One that is larger takes the place
 	// of several, and its memory is not kept.
 	jobCost = 2 * ingest.BatchCost
