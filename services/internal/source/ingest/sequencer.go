@@ -134,7 +134,8 @@ func (s *sequencer) betweenTransactions() error {
 		if s.moved && s.now.Sub(s.sent) >= idlePeriod {
 			return s.send(s.checkpoint(), false)
 		}
-	case s.batch.Cost() >= s.fullCost, s.now.Sub(s.opened) >= backlogAge && s.log.Buffered() && s.sink.Idle():
+	// The end of a large transaction goes at once, to give the sink a place to commit.
+	case s.txn.split && s.log.Buffered(), s.batch.Cost() >= s.fullCost, s.now.Sub(s.opened) >= backlogAge && s.log.Buffered() && s.sink.Idle():
 		return s.send(s.checkpoint(), true)
 	case !s.awaitMore():
 		return s.send(s.checkpoint(), false)
