@@ -40,6 +40,12 @@ func glob(text string, foldCase bool) *regexp.Regexp {
 
 func (p Pattern) String() string { return p.text }
 
+// Literal returns the pattern's two parts, and whether they have no wildcard.
+func (p Pattern) Literal() (Name, bool) {
+	database, table, _ := strings.Cut(p.text, ".")
+	return Name{database, table}, !strings.ContainsAny(p.text, "*?")
+}
+
 // Expressions returns the pattern's two parts in RE2 syntax.
 func (p Pattern) Expressions() (database, table string) { return p.database.String(), p.table.String() }
 

@@ -76,6 +76,8 @@ func (c *consumer) options(storing context.Context) []kgo.Opt {
 	start := kgo.NewOffset().AtStart()
 	if !c.cfg.Since.IsZero() {
 		start = kgo.NewOffset().AfterMilli(c.cfg.Since.UnixMilli())
+	} else if c.cfg.Group != "" {
+		start = kgo.NewOffset().At(0) // so that what expired before the group came is reported
 	}
 	opts := []kgo.Opt{
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
@@ -102,7 +104,7 @@ func (c *consumer) options(storing context.Context) []kgo.Opt {
 			kgo.ConsumerGroup(c.cfg.Group),
 			kgo.BlockRebalanceOnPoll(),
 			kgo.AutoCommitMarks(),
-			kgo.AutoCommitInterval(500*time.Millisecond),
+			kgo.AutoCommitInterval(150*time.Millisecond),
 			// A dead member holds its partitions this long.
 			kgo.SessionTimeout(10*time.Second),
 			kgo.HeartbeatInterval(time.Second),
@@ -149,6 +151,9 @@ func (c *consumer) poll(polling, storing context.Context) error {
 		if err == nil {
 			err = c.deliver(polling, p)
 		}
+		if err == nil {
+			err = c.fetchFailed(polling, storing, p)
+		}
 	})
 	if err != nil {
 		return err
@@ -173,7 +178,7 @@ func (c *consumer) deliver(ctx context.Context, p kgo.FetchTopicPartition) error
 	if len(p.Records) > 0 {
 		c.batches.add(p.Topic, p.Partition, next, size)
 	}
-	return c.fetchFailed(ctx, p)
+	return nil
 }
 
 func (c *consumer) deliverRecord(ctx context.Context, record *kgo.Record) error {

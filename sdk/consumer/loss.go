@@ -11,7 +11,7 @@ import (
 
 // fetchFailed deals with a partition's error, if it has one. Records that are
 // gone from Kafka go to the handler as a rejection, and reading carries on.
-func (c *consumer) fetchFailed(ctx context.Context, p kgo.FetchTopicPartition) error {
+func (c *consumer) fetchFailed(ctx, storing context.Context, p kgo.FetchTopicPartition) error {
 	if p.Err == nil || errors.Is(p.Err, context.DeadlineExceeded) || errors.Is(p.Err, context.Canceled) {
 		return nil
 	}
@@ -26,7 +26,7 @@ func (c *consumer) fetchFailed(ctx context.Context, p kgo.FetchTopicPartition) e
 		return c.retryAfter(ctx, err)
 	}
 	at, known := c.batches.read[p.Topic][p.Partition]
-	if committed, ok := c.client.CommittedOffsets()[p.Topic][p.Partition]; ok && (!known || committed.Offset > at.Offset) {
+	if committed, ok := c.client.CommittedOffsets()[p.Topic][p.Partition]; ok && committed.Offset >= 0 && (!known || committed.Offset > at.Offset) {
 		at = committed
 	}
 	gone := Range{p.Topic, p.Partition, at.Offset, start}
@@ -37,6 +37,10 @@ func (c *consumer) fetchFailed(ctx context.Context, p kgo.FetchTopicPartition) e
 		reason = errors.New("the partition is shorter than what was read from it: Kafka lost records, or the topic was made again")
 	}
 	if err := c.rejectRange(gone, start, reason); err != nil {
+		return err
+	}
+	// The client commits an offset that is set, so the rejection is stored first.
+	if err := c.batches.drain(storing); err != nil {
 		return err
 	}
 	c.client.SetOffsets(offsets{p.Topic: {p.Partition: {Epoch: -1, Offset: start}}})

@@ -63,8 +63,8 @@ func (n Namespace) Schemas() string { return string(n) + "-schemas" }
 // TransactionalID returns the id by which a source's captures fence each other.
 func (n Namespace) TransactionalID(source string) string { return string(n) + "-capture." + source }
 
-// Group returns the consumer group of one of Tidemark's services.
-func (n Namespace) Group(service string) string { return string(n) + "-" + service }
+// LoaderGroup returns the consumer group of the loaders.
+func (n Namespace) LoaderGroup() string { return string(n) + "-loader" }
 
 // ChangesPattern returns a regular expression for all data and notice topics.
 func (n Namespace) ChangesPattern() string {

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 
+	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
@@ -46,10 +47,18 @@ func CheckSource(ctx context.Context, cfg *Config, source ingest.Config, client 
 }
 
 func checkResume(ctx context.Context, mysql *ingest.Source, stored *state) error {
-	if t, _ := kafka.Describe(ctx, stored.client, stored.topic); t == nil {
-		return nil // CheckTopics reports a failure to describe it
+	exists := func(name string) bool {
+		t, _ := kafka.Describe(ctx, stored.client, name) // CheckTopics reports a failure
+		return t != nil
 	}
-	from, err := stored.peek(ctx)
+	var from *tidemarkv1.Checkpoint
+	var err error
+	if exists(stored.topic) {
+		from, err = stored.peek(ctx)
+	}
+	if from == nil && err == nil && exists(stored.ledger) {
+		from, err = stored.lost(ctx)
+	}
 	if from == nil || from.GetEpoch() == stored.abandonEpoch {
 		return err
 	}

@@ -2,6 +2,7 @@ package capture
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka/produce"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
 )
 
 // encoder decodes, sums, encodes and compresses a job's changes, one at a time
@@ -121,6 +123,13 @@ func (e *encoder) count(route *tableRoute, c *change.Change) {
 	if c.Op.IsNotice() {
 		tally.notice = &notice{c.ID, c.Op}
 	}
+	switch c.Op {
+	case change.Statement:
+		tally.statements++
+	case change.Gap:
+		tally.gaps++
+	default:
+	}
 }
 
 func (e *encoder) addRecord(route *tableRoute, c *change.Change) error {
@@ -157,10 +166,10 @@ func (e *encoder) newBatch(to produce.Partition) *produce.Batch {
 
 func tooLarge(c *change.Change, images *change.Images, d *destination, size int) error {
 	const mebibyte = 1 << 20
-	remedy := "Raise the limit and start again: " + kafka.AlterCommand(d.topic, "max.message.bytes="+strconv.Itoa((size/mebibyte+1)*mebibyte))
+	problem := fmt.Errorf("the row of %s with key %.200s makes a record of %d bytes", c.Table.Shard, images.Key, size)
 	if size > largestRecordBytes {
-		remedy = "No topic can take more than " + strconv.Itoa(largestRecordBytes/mebibyte) + " MiB from this release: exclude the table and start again"
+		return run.StopError{Cause: ingest.UnreadableError{Cause: fmt.Errorf("%w, and the limit is %d MiB: exclude the table", problem, largestRecordBytes/mebibyte)}}
 	}
-	return run.Stopf("the row of %s with key %.200s makes a record of %d bytes, and topic %s takes %d. %s",
-		c.Table.Shard, images.Key, size, d.topic, d.maxBatchBytes, remedy)
+	return run.Stopf("%w, and topic %s takes %d. Raise the limit and start again: %s",
+		problem, d.topic, d.maxBatchBytes, kafka.AlterCommand(d.topic, "max.message.bytes="+strconv.Itoa((size/mebibyte+1)*mebibyte)))
 }

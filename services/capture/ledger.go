@@ -14,8 +14,9 @@ import (
 // tableTally sums up some changes to one logical table.
 type tableTally struct {
 	topic.Tally
-	name        change.Name
-	first, last change.Micros
+	name             change.Name
+	first, last      change.Micros
+	statements, gaps uint64
 	// notice is set in the tally of a notice, which has one to itself in a job.
 	notice *notice
 }
@@ -47,6 +48,7 @@ func (a *account) add(j *job) {
 			a.tables[t.name] = new(t)
 		} else {
 			sum.Merge(t.Tally)
+			sum.statements, sum.gaps = sum.statements+t.statements, sum.gaps+t.gaps
 			sum.last = max(sum.last, t.last)
 		}
 	}
@@ -69,7 +71,7 @@ func (a *account) entry(source string, cp *tidemarkv1.Checkpoint) *tidemarkv1.Le
 	for _, t := range a.tables {
 		entry.Tables = append(entry.Tables, &tidemarkv1.TableTally{
 			Database: t.name.Database, Table: t.name.Table, Count: t.Count, IdentitySum: t.Identity, ContentSum: t.Content,
-			FirstTime: int64(t.first), LastTime: int64(t.last),
+			FirstTime: int64(t.first), LastTime: int64(t.last), Statements: t.statements, Gaps: t.gaps,
 		})
 	}
 	return entry

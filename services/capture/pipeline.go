@@ -48,7 +48,7 @@ type pipeline struct {
 
 func newPipeline(ctx context.Context, routes *router) *pipeline {
 	encoders := min(runtime.GOMAXPROCS(0), maxEncoders)
-	slots := 2*encoders + 2
+	slots := 2*encoders + 8 // enough to keep the encoders busy through a commit
 	p := &pipeline{
 		ctx: ctx, slots: semaphore.NewWeighted(int64(slots)), slotCount: slots, used: make(chan *ingest.Batch, slots+2),
 		free: make(chan *job, slots), work: make(chan *job, slots), ordered: make(chan *job, slots),

@@ -19,6 +19,8 @@ const (
 	// would publish part of a MySQL transaction.
 	backlogTime    = 200 * time.Millisecond
 	unfinishedTime = 2 * time.Second
+
+	selectionPeriod = time.Hour
 )
 
 // publisher writes encoded jobs to Kafka, in transactions.
@@ -34,6 +36,9 @@ type publisher struct {
 	opened             time.Time
 	account            account
 	announced          bool
+	// selection goes in the ledger again and again, as old entries expire.
+	selection     *tidemarkv1.Selection
+	selectionSent time.Time
 }
 
 func newPublisher(s *source, producer *produce.Producer, routes *router, from *tidemarkv1.Checkpoint) *publisher {
@@ -42,6 +47,24 @@ func newPublisher(s *source, producer *produce.Producer, routes *router, from *t
 		source: s, producer: producer, routes: routes, committed: from,
 		ledger: produce.Partition{Topic: namespace.Ledger(name)}, state: produce.Partition{Topic: namespace.State(name)},
 	}
+}
+
+// claim writes the last checkpoint again as this process's, so that the capture
+// which it fenced can tell, however long resuming takes.
+func (p *publisher) claim(ctx context.Context) error {
+	if p.committed == nil {
+		return nil
+	}
+	cp := proto.CloneOf(p.committed)
+	cp.Instance = p.source.instance
+	checkpoint, err := messageBatch(p.state, topic.KeyCheckpoint, cp)
+	if err != nil {
+		return err
+	}
+	if err := p.producer.Send(ctx, checkpoint); err != nil {
+		return err
+	}
+	return p.producer.Commit(ctx)
 }
 
 // run publishes jobs until they end. canFinish then says whether a MySQL
@@ -128,7 +151,11 @@ func (p *publisher) commit(ctx context.Context) error {
 	if err := p.saveRouting(ctx, cp); err != nil {
 		return err
 	}
-	entry, err := messageBatch(p.ledger, topic.KeyEntry, p.account.entry(p.source.ingest.Name, cp))
+	accounts := p.account.entry(p.source.ingest.Name, cp)
+	if time.Since(p.selectionSent) >= selectionPeriod {
+		accounts.Selection, p.selectionSent = p.selection, started
+	}
+	entry, err := messageBatch(p.ledger, topic.KeyEntry, accounts)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/zap"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
@@ -29,6 +30,7 @@ type destination struct {
 // router prepares Kafka for each table: its topic, and its published definition.
 type router struct {
 	cfg *Config
+	log *zap.Logger
 	// Definitions go outside the transaction. They are named by their content, so
 	// one that outlives an aborted transaction does no harm.
 	client *kgo.Client
@@ -43,8 +45,8 @@ type router struct {
 	failure atomic.Value
 }
 
-func newRouter(cfg *Config, client *kgo.Client) *router {
-	return &router{cfg: cfg, client: client, destinations: map[string]*destination{}, pinned: map[string]int32{}, published: map[change.Version]bool{}}
+func newRouter(cfg *Config, client *kgo.Client, log *zap.Logger) *router {
+	return &router{cfg: cfg, log: log, client: client, destinations: map[string]*destination{}, pinned: map[string]int32{}, published: map[change.Version]bool{}}
 }
 
 // restore takes up the routing and the definitions of earlier runs.
@@ -79,7 +81,7 @@ func (r *router) destination(ctx context.Context, spec kafka.Spec) (*destination
 	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
 	defer cancel()
 	spec.Partitions = cmp.Or(r.pinned[spec.Name], spec.Partitions)
-	t, err := kafka.Ensure(ctx, r.client, spec)
+	t, err := kafka.Ensure(ctx, r.client, spec, r.log)
 	if err != nil {
 		return nil, err
 	}

@@ -39,9 +39,7 @@ func (s *source) session(ctx context.Context) error {
 		return err
 	}
 	if s.lastWriter == nil {
-		for _, finding := range mysql.Findings {
-			s.log.Warn(finding.Problem, zap.String("fix", finding.Fix))
-		}
+		mysql.Findings.LogWarnings(s.log)
 	}
 	mysql.OnClockLead = s.clockAlarm
 
@@ -54,6 +52,8 @@ func (s *source) session(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	out.selection = mysql.Selection()
+	out.selection.TopicNames = s.cfg.TopicNames
 	err = s.stream(ctx, mysql, out)
 	return withWayOn(err, out.committed)
 }
@@ -64,7 +64,7 @@ func (s *source) takeOver(ctx context.Context, client *kgo.Client) (*publisher, 
 	ctx, cancel := context.WithTimeout(ctx, 2*kafkaTimeout)
 	defer cancel()
 	for _, spec := range s.cfg.ownSpecs(s.ingest.Name) {
-		if _, err := kafka.Ensure(ctx, client, spec); err != nil {
+		if _, err := kafka.Ensure(ctx, client, spec, s.warnings); err != nil {
 			return nil, err
 		}
 	}
@@ -87,8 +87,12 @@ func (s *source) takeOver(ctx context.Context, client *kgo.Client) (*publisher, 
 		return nil, err
 	}
 	s.lastWriter = new(from.GetInstance())
-	routes := newRouter(s.cfg, client)
-	return newPublisher(s, producer, routes, from), routes.restore(ctx, routing, s.cfg.Kafka.Options(s.log))
+	routes := newRouter(s.cfg, client, s.warnings)
+	out := newPublisher(s, producer, routes, from)
+	if err := out.claim(ctx); err != nil {
+		return nil, err
+	}
+	return out, routes.restore(ctx, routing, s.cfg.Kafka.Options(s.log))
 }
 
 // stream runs the reader, the encoders and the publisher.
@@ -127,6 +131,9 @@ func withWayOn(err error, last *tidemarkv1.Checkpoint) error {
 		return err
 	case last == nil:
 		return fmt.Errorf("%w. Nothing was published. To begin at the end of the log, start with --start latest", err)
+	case last.GetUnfinished() != nil:
+		return fmt.Errorf("%w. Part of this transaction is published, so excluding a table cannot get past it. Start with --abandon-epoch %d: capture then records a gap and carries on from the end of the log",
+			err, last.GetEpoch())
 	default:
 		return fmt.Errorf("%w. If that cannot be mended, start with --abandon-epoch %d: capture then records a gap and carries on from the end of the log",
 			err, last.GetEpoch())

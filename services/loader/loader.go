@@ -16,8 +16,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/store/history"
 )
 
-// Service names the loader's consumer group within a namespace.
-const Service = "loader"
+const service = "loader"
 
 const (
 	healthOfStore = "loader ClickHouse"
@@ -38,15 +37,15 @@ type Config struct {
 
 // ACLs returns what a loader must be allowed to do.
 func (c Config) ACLs() []kafka.ACL {
-	return append(c.Kafka.ChangeTopics(Service, "Read"),
-		kafka.Literal(Service, "topic", c.Kafka.Namespace.Schemas(), "Read"),
-		kafka.Literal(Service, "group", c.Kafka.Namespace.Group(Service), "Read"))
+	return append(c.Kafka.ChangeTopics(service, "Read"),
+		kafka.Literal(service, "topic", c.Kafka.Namespace.Schemas(), "Read"),
+		kafka.Literal(service, "group", c.Kafka.Namespace.LoaderGroup(), "Read"))
 }
 
 // Run loads until ctx ends. Both servers must answer at the start; after that
 // it waits for either for as long as it takes.
 func Run(ctx context.Context, cfg Config, telemetry *run.Telemetry) error {
-	log := telemetry.Log.Named(Service)
+	log := telemetry.Log.Named(service)
 	telemetry.SetHealth(healthOfKafka, run.ErrStarting)
 	store, err := history.Open(ctx, cfg.ClickHouse)
 	if err != nil {
@@ -58,11 +57,14 @@ func Run(ctx context.Context, cfg Config, telemetry *run.Telemetry) error {
 		return err
 	}
 	defer client.Close()
-	retention, err := prepare(ctx, store, cfg.Retention)
+	if err := store.Migrate(ctx); err != nil {
+		return err
+	}
+	retention, err := store.SetRetention(ctx, cfg.Retention)
 	if err != nil {
 		return err
 	}
-	group := cfg.Kafka.Namespace.Group(Service)
+	group := cfg.Kafka.Namespace.LoaderGroup()
 	log.Info("loading", zap.String("group", group), zap.String("clickhouse", cfg.ClickHouse.Address), zap.String("database", cfg.ClickHouse.Database),
 		zap.Duration("retention", retention.Keep), zap.Int("table_retentions", len(retention.Tables)))
 
@@ -74,16 +76,6 @@ func Run(ctx context.Context, cfg Config, telemetry *run.Telemetry) error {
 		Connection: cfg.Kafka.Options(log), Namespace: cfg.Kafka.Namespace, Group: group, BatchBytes: batchBytes, BatchWait: batchWait,
 		OnTrouble: func(err error) { warnings.Warn("trouble with Kafka; trying again", zap.Error(err)) },
 	}, newWriter(store, telemetry, warnings))
-}
-
-func prepare(ctx context.Context, store *history.Store, retention history.Retention) (history.Retention, error) {
-	if _, found := store.Check(ctx); found.Err() != nil {
-		return retention, found.Err()
-	}
-	if err := store.Migrate(ctx); err != nil {
-		return retention, err
-	}
-	return store.SetRetention(ctx, retention)
 }
 
 // watchKafka exists because a consumer cannot tell an idle cluster from an absent one.

@@ -42,7 +42,7 @@ func newCheckCommand(o *options) *cobra.Command {
 			return err
 		},
 	}
-	o.attach(cmd, captureFlags, loaderFlags, commonFlags, dataDirFlags)
+	o.attach(cmd, captureFlags, clickHouseFlags, loaderFlags, qualityFlags, commonFlags, dataDirFlags)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
 	return cmd
 }
@@ -74,10 +74,14 @@ func (o *options) check(ctx context.Context) (*checkReport, error) {
 	if err != nil {
 		return nil, err
 	}
+	qualityCfg, err := o.qualityConfig()
+	if err != nil {
+		return nil, err
+	}
 	if len(captureCfg.Sources) == 0 && len(o.kafka) == 0 && o.clickhouse == "" {
 		return nil, errNoSource
 	}
-	report := &checkReport{Topics: []kafka.Spec{}, ACLs: slices.Concat(captureCfg.ACLs(), loaderCfg.ACLs())}
+	report := &checkReport{Topics: []kafka.Spec{}, ACLs: slices.Concat(captureCfg.ACLs(), loaderCfg.ACLs(), qualityCfg.ACLs())}
 	var store checkedPart
 	var wait sync.WaitGroup
 	wait.Go(func() { store = checkClickHouse(ctx, loaderCfg.ClickHouse) })

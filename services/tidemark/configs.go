@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/history"
 	"github.com/tidemark-cdc/tidemark/services/loader"
+	"github.com/tidemark-cdc/tidemark/services/quality"
 	"github.com/tidemark-cdc/tidemark/services/tidemark/settings"
 )
 
@@ -61,11 +63,12 @@ func (o *options) captureConfig() (cfg capture.Config, err error) {
 		}
 		cfg.TopicNames[database] = name
 	}
-	cfg.Sources, err = o.sourceConfigs()
+	cfg.Sources, err = o.sourceConfigs(true)
 	return cfg, err
 }
 
-func (o *options) sourceConfigs() ([]ingest.Config, error) {
+// sourceConfigs leaves the servers out unless they are to be connected to.
+func (o *options) sourceConfigs(connect bool) ([]ingest.Config, error) {
 	sources := o.sources
 	if o.source.url != "" {
 		if len(sources) > 0 {
@@ -81,7 +84,7 @@ func (o *options) sourceConfigs() ([]ingest.Config, error) {
 		if slices.ContainsFunc(configs, func(c ingest.Config) bool { return c.Name == s.name }) {
 			return nil, fmt.Errorf("two sources are named %s", s.name)
 		}
-		cfg, err := s.config(&o.source)
+		cfg, err := s.config(&o.source, connect)
 		if err != nil {
 			return nil, fmt.Errorf("source %s: %w", s.name, err)
 		}
@@ -91,7 +94,7 @@ func (o *options) sourceConfigs() ([]ingest.Config, error) {
 }
 
 // config takes from shared what the source does not set. Exclusions add up.
-func (s *sourceOptions) config(shared *sourceOptions) (cfg ingest.Config, err error) {
+func (s *sourceOptions) config(shared *sourceOptions, connect bool) (cfg ingest.Config, err error) {
 	cfg = ingest.Config{
 		Name: s.name, Include: s.include, Exclude: slices.Concat(shared.exclude, s.exclude),
 		Start: ingest.Start(cmp.Or(s.start, shared.start)), AbandonEpoch: cmp.Or(s.abandonEpoch, shared.abandonEpoch),
@@ -99,7 +102,7 @@ func (s *sourceOptions) config(shared *sourceOptions) (cfg ingest.Config, err er
 	if len(cfg.Include) == 0 {
 		cfg.Include = shared.include
 	}
-	if cfg.MySQL, err = mysql.ParseURL(s.url, s.password); err != nil {
+	if cfg.MySQL, err = mysql.ParseURL(s.url, s.password); err != nil && connect {
 		return cfg, fmt.Errorf("the URL %w", err)
 	}
 	if cfg.Start != ingest.Earliest && cfg.Start != ingest.Latest {
@@ -133,4 +136,48 @@ func (o *options) loaderConfig() (cfg loader.Config, err error) {
 		cfg.Retention.Tables = append(cfg.Retention.Tables, history.TableRetention{Pattern: pattern, Keep: time.Duration(keep)})
 	}
 	return cfg, nil
+}
+
+func (o *options) qualityConfig() (quality.Config, error) {
+	cfg := quality.Config{
+		Sources: map[string]change.Filter{}, Groups: slices.Compact(slices.Sorted(slices.Values(o.groupNames))), AutoRepair: o.autoRepair,
+		MaxDelay: time.Duration(o.maxDelay), RecheckShare: o.recheckShare, Webhook: o.webhook, Token: o.token,
+	}
+	servers, err := o.loaderConfig()
+	if err != nil {
+		return cfg, err
+	}
+	cfg.Kafka, cfg.ClickHouse = servers.Kafka, servers.ClickHouse
+	sources, err := o.sourceConfigs(false)
+	if err != nil {
+		return cfg, err
+	}
+	for _, s := range sources { // until a source reports, its case may or may not matter
+		if cfg.Sources[s.Name], err = change.ParseFilter(s.Include, nil, true); err != nil {
+			return cfg, err
+		}
+	}
+	for _, text := range o.businessTimes {
+		rule, err := quality.ParseBusinessTime(text, func(text string) (time.Duration, error) {
+			var window settings.Duration
+			err := window.Set(text)
+			return time.Duration(window), err
+		})
+		if err != nil {
+			return cfg, fmt.Errorf("business-time: %w", err)
+		}
+		cfg.BusinessTimes = append(cfg.BusinessTimes, rule)
+	}
+	switch {
+	case !(o.recheckShare >= 0 && o.recheckShare <= 1):
+		return cfg, fmt.Errorf("recheck-share is %v and must be from 0 to 1", o.recheckShare)
+	case o.webhook != "" && !isWebURL(o.webhook):
+		return cfg, errors.New("webhook must be a URL that begins with http:// or https://")
+	}
+	return cfg, nil
+}
+
+func isWebURL(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ const embeddedDatabase = "tidemark"
 type endpoints struct {
 	Kafka      string `json:"kafka,omitempty"`
 	ClickHouse string `json:"clickhouse,omitempty"`
+	Quality    string `json:"quality"`
 	Namespace  string `json:"namespace"`
 }
 
@@ -56,6 +58,7 @@ func (o *options) useEmbedded() error {
 			o.namespace = e.Namespace
 		}
 	}
+	o.qualityURL = cmp.Or(o.qualityURL, e.Quality)
 	if o.clickhouse == "" {
 		o.clickhouse, o.clickhousePassword = e.ClickHouse, ""
 	}

@@ -23,18 +23,23 @@ func main() {
 	embedded.RunChildIfAsked()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := newRootCommand().ExecuteContext(ctx); err != nil {
-		if !errors.Is(err, errReported) {
-			fmt.Fprintln(os.Stderr, "tidemark:", printable(err.Error()))
-		}
-		os.Exit(1)
+	cmd, err := newRootCommand().ExecuteContextC(ctx)
+	if err == nil {
+		return
 	}
+	if !errors.Is(err, errReported) {
+		fmt.Fprintln(os.Stderr, "tidemark:", printable(err.Error()))
+		if cmd.Name() == "ready" { // whose 1 means "not ready"
+			os.Exit(2)
+		}
+	}
+	os.Exit(1)
 }
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "tidemark",
-		Short:         "MySQL change data capture: MySQL to Kafka to ClickHouse, exactly once",
+		Short:         "MySQL change data capture: MySQL to Kafka to ClickHouse, exactly once and with proof",
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -48,7 +53,8 @@ func newRootCommand() *cobra.Command {
 	})
 	o := newOptions()
 	cobra.EnableCommandSorting = false
-	root.AddCommand(newUpCommand(o), newCaptureCommand(o), newLoaderCommand(o), newCheckCommand(o), newTailCommand(o))
+	root.AddCommand(newUpCommand(o), newCaptureCommand(o), newLoaderCommand(o), newQualityCommand(o), newCheckCommand(o),
+		newStatusCommand(o), newReadyCommand(o), newCursorCommand(o), newIncidentsCommand(o), newRepairCommand(o), newTailCommand(o))
 	return root
 }
 

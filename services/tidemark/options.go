@@ -31,10 +31,19 @@ type options struct {
 	retention, recompressAfter     settings.Duration
 	tableRetention                 settings.List
 
+	groupNames, businessTimes  settings.List
+	autoRepair                 bool
+	maxDelay                   settings.Duration
+	recheckShare               float64
+	webhook, token, qualityURL string
+
+	tlsCert, tlsKey            string
 	dataDir, listen, logFormat string
 	logLevel                   zapcore.Level
 	pprof                      bool
 
+	// ownURL is where this process listens, once it does.
+	ownURL string
 	groups map[group]*pflag.FlagSet
 }
 
@@ -50,14 +59,17 @@ type group int
 const (
 	commonFlags group = iota
 	captureFlags
+	clickHouseFlags
 	loaderFlags
+	qualityFlags
+	clientFlags
 	serviceFlags
 	dataDirFlags
 	secretSettings // never flags, which other users of the machine can see
 )
 
 func newOptions() *options {
-	o := &options{groups: map[group]*pflag.FlagSet{}, topicRetention: settings.Duration(7 * 24 * time.Hour)}
+	o := &options{groups: map[group]*pflag.FlagSet{}, topicRetention: settings.Duration(7 * 24 * time.Hour), maxDelay: settings.Duration(5 * time.Minute)}
 	add := func(g group) *pflag.FlagSet {
 		o.groups[g] = pflag.NewFlagSet("", pflag.ContinueOnError)
 		o.groups[g].SortFlags = false
@@ -76,16 +88,27 @@ func newOptions() *options {
 	f.Var(&o.topicNames, "topic-name", "another name for a database in its topics, as `database=name`")
 	f.StringVar(&o.compression, "compression", "snappy", "`codec` of Kafka batches: snappy, lz4, zstd or none")
 
+	add(clickHouseFlags).StringVar(&o.clickhouse, "clickhouse", "", "ClickHouse `URL`: clickhouse://user:password@host:9000/tidemark")
+
 	f = add(loaderFlags)
-	f.StringVar(&o.clickhouse, "clickhouse", "", "ClickHouse `URL`: clickhouse://user:password@host:9000/tidemark")
 	f.Var(&o.retention, "retention", "how long history keeps a row (at first 30d; then as last set)")
 	f.Var(&o.tableRetention, "table-retention", "retention of some tables, as `pattern=duration`, or none")
 	f.Var(&o.recompressAfter, "recompress-after", "when history compresses rows harder (at first 1d; then as last set)")
 
+	f = add(qualityFlags)
+	f.BoolVar(&o.autoRepair, "auto-repair", true, "reload rows that are missing from history")
+	f.Var(&o.businessTimes, "business-time", "a `rule` for late rows, such as 'shop.orders=created_at 10m Asia/Shanghai'")
+	f.Var(&o.groupNames, "group", "consumer `group` to show in the status and the metrics")
+	f.Var(&o.maxDelay, "max-delay", "how far a stage may lag before that is an incident")
+	f.Float64Var(&o.recheckShare, "recheck-share", 0.02, "the `part` of the time spent checking old ranges again")
+
+	add(clientFlags).StringVar(&o.qualityURL, "quality", "", "`URL` of the quality service (default that of a running up, or "+defaultQualityURL+")")
 	add(dataDirFlags).StringVar(&o.dataDir, "data-dir", "tidemark-data", "`folder` of the servers that tidemark up embeds")
 
 	f = add(serviceFlags)
-	f.StringVar(&o.listen, "listen", "", "`address` of /healthz, /readyz and /metrics (default 127.0.0.1:8080 for up, 8081 for capture, 8082 for loader)")
+	f.StringVar(&o.listen, "listen", "", "`address` of health, metrics and the API (default 127.0.0.1:8080 for up and quality, 8081 for capture, 8082 for loader)")
+	f.StringVar(&o.tlsCert, "tls-cert", "", "PEM `file` of the listener's certificate")
+	f.StringVar(&o.tlsKey, "tls-key", "", "PEM `file` of its key")
 	f.TextVar(&o.logLevel, "log-level", zapcore.InfoLevel, "`level`: debug, info, warn or error")
 	f.StringVar(&o.logFormat, "log-format", "text", "`format`: text or json")
 	f.BoolVar(&o.pprof, "pprof", false, "serve Go's profiles under /debug/pprof")
@@ -93,6 +116,8 @@ func newOptions() *options {
 	f = add(secretSettings)
 	f.StringVar(&o.source.password, "source-password", "", "")
 	f.StringVar(&o.clickhousePassword, "clickhouse-password", "", "")
+	f.StringVar(&o.token, "api-token", "", "")
+	f.StringVar(&o.webhook, "webhook", "", "")
 	return o
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -13,6 +14,12 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/capture"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 	"github.com/tidemark-cdc/tidemark/services/loader"
+	"github.com/tidemark-cdc/tidemark/services/quality"
+)
+
+const (
+	defaultAPIAddress = "127.0.0.1:8080"
+	defaultQualityURL = "http://" + defaultAPIAddress
 )
 
 func newCaptureCommand(o *options) *cobra.Command {
@@ -44,17 +51,51 @@ func newLoaderCommand(o *options) *cobra.Command {
 		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := o.loaderConfig()
-			switch {
-			case err != nil:
+			if err := cmp.Or(err, o.requireServers()); err != nil {
 				return err
-			case len(cfg.Kafka.Brokers) == 0:
-				return errNoKafka
-			case o.clickhouse == "":
-				return errNoClickHouse
 			}
 			return o.serve(cmd.Context(), "127.0.0.1:8082", func(t *run.Telemetry) error { return loader.Run(cmd.Context(), cfg, t) })
 		},
-	}, loaderFlags, commonFlags, serviceFlags)
+	}, clickHouseFlags, loaderFlags, commonFlags, serviceFlags)
+}
+
+func newQualityCommand(o *options) *cobra.Command {
+	return o.attach(&cobra.Command{
+		Use:     "quality",
+		Short:   "Prove what has arrived, and tell jobs when data is ready",
+		Example: "  tidemark quality --kafka kafka:9092 --clickhouse clickhouse://tidemark:password@ch:9000/tidemark",
+		Args:    noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := o.qualityConfig()
+			if err := cmp.Or(err, o.requireServers(), o.checkExposure()); err != nil {
+				return err
+			}
+			return o.serve(cmd.Context(), defaultAPIAddress, func(t *run.Telemetry) error { return quality.Run(cmd.Context(), cfg, t) })
+		},
+	}, clickHouseFlags, qualityFlags, commonFlags, serviceFlags)
+}
+
+func (o *options) requireServers() error {
+	switch {
+	case len(o.kafka) == 0:
+		return errNoKafka
+	case o.clickhouse == "":
+		return errNoClickHouse
+	default:
+		return nil
+	}
+}
+
+// checkExposure exists because the API can acknowledge incidents, and so release jobs.
+func (o *options) checkExposure() error {
+	address, err := net.ResolveTCPAddr("tcp", cmp.Or(o.listen, defaultAPIAddress))
+	if err != nil {
+		return fmt.Errorf("listen must be host:port: %w", err)
+	}
+	if !address.IP.IsLoopback() && o.token == "" {
+		return fmt.Errorf("listen is %s, which other machines can reach: set TIDEMARK_API_TOKEN too", o.listen)
+	}
+	return nil
 }
 
 // serve runs work with logs, metrics and health endpoints.
@@ -62,6 +103,15 @@ func (o *options) serve(ctx context.Context, defaultAddress string, work func(*r
 	log, err := run.NewLogger(o.logLevel, o.logFormat)
 	if err != nil {
 		return err
+	}
+	var certificates []tls.Certificate
+	scheme := "http://"
+	if o.tlsCert != "" || o.tlsKey != "" {
+		certificate, err := tls.LoadX509KeyPair(o.tlsCert, o.tlsKey)
+		if err != nil {
+			return fmt.Errorf("tls-cert and tls-key must name a certificate and its key: %w", err)
+		}
+		certificates, scheme = append(certificates, certificate), "https://"
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(o.listen, defaultAddress))
 	if err != nil {
@@ -71,8 +121,9 @@ func (o *options) serve(ctx context.Context, defaultAddress string, work func(*r
 	if o.pprof {
 		telemetry.EnableProfiling()
 	}
-	defer telemetry.Serve(listener)()
-	log.Info("serving health and metrics", zap.Stringer("address", listener.Addr()))
+	defer telemetry.Serve(listener, certificates)()
+	o.ownURL = scheme + listener.Addr().String()
+	log.Info("listening", zap.String("url", o.ownURL))
 	if err := work(telemetry); err != nil && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
 		return err
 	}

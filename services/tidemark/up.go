@@ -15,6 +15,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/embedded"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 	"github.com/tidemark-cdc/tidemark/services/loader"
+	"github.com/tidemark-cdc/tidemark/services/quality"
 )
 
 func newUpCommand(o *options) *cobra.Command {
@@ -31,24 +32,31 @@ func newUpCommand(o *options) *cobra.Command {
 			if p.loader, err = o.loaderConfig(); err != nil {
 				return err
 			}
+			if p.quality, err = o.qualityConfig(); err != nil {
+				return err
+			}
+			if err := o.checkExposure(); err != nil {
+				return err
+			}
 			if len(p.capture.Sources) == 0 {
 				return errNoSource
 			}
-			return o.serve(cmd.Context(), "127.0.0.1:8080", func(t *run.Telemetry) error { return p.run(cmd.Context(), t) })
+			return o.serve(cmd.Context(), defaultAPIAddress, func(t *run.Telemetry) error { return p.run(cmd.Context(), t, o.ownURL) })
 		},
-	}, captureFlags, loaderFlags, commonFlags, dataDirFlags, serviceFlags)
+	}, captureFlags, clickHouseFlags, loaderFlags, qualityFlags, commonFlags, dataDirFlags, serviceFlags)
 }
 
 // wholePipeline is every service in one process.
 type wholePipeline struct {
 	capture capture.Config
 	loader  loader.Config
+	quality quality.Config
 	dataDir string
 }
 
-func (p *wholePipeline) run(ctx context.Context, telemetry *run.Telemetry) (err error) {
+func (p *wholePipeline) run(ctx context.Context, telemetry *run.Telemetry, ownURL string) (err error) {
 	log := telemetry.Log.Named("embedded")
-	local := endpoints{Namespace: string(p.capture.Kafka.Namespace)}
+	local := endpoints{Namespace: string(p.capture.Kafka.Namespace), Quality: ownURL}
 	var engine *embedded.ClickHouse
 	var engineDone <-chan struct{}
 	if p.loader.ClickHouse.Address == "" {
@@ -86,9 +94,11 @@ func (p *wholePipeline) run(ctx context.Context, telemetry *run.Telemetry) (err 
 }
 
 func (p *wholePipeline) runServices(ctx context.Context, telemetry *run.Telemetry, engineDone <-chan struct{}) error {
+	p.quality.Kafka, p.quality.ClickHouse = p.loader.Kafka, p.loader.ClickHouse
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return capture.Run(ctx, p.capture, telemetry) })
 	group.Go(func() error { return loader.Run(ctx, p.loader, telemetry) })
+	group.Go(func() error { return quality.Run(ctx, p.quality, telemetry) })
 	group.Go(func() error {
 		select {
 		case <-engineDone:

@@ -33,7 +33,9 @@ type LedgerEntry struct {
 	Partitions []*PartitionRange `protobuf:"bytes,4,rep,name=partitions,proto3" json:"partitions,omitempty"`
 	Tables     []*TableTally     `protobuf:"bytes,5,rep,name=tables,proto3" json:"tables,omitempty"`
 	// Capture's clock when it wrote the entry.
-	Published     int64 `protobuf:"varint,6,opt,name=published,proto3" json:"published,omitempty"`
+	Published int64 `protobuf:"varint,6,opt,name=published,proto3" json:"published,omitempty"`
+	// Set in the first entry after capture starts, and then once an hour.
+	Selection     *Selection `protobuf:"bytes,7,opt,name=selection,proto3" json:"selection,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -110,6 +112,144 @@ func (x *LedgerEntry) GetPublished() int64 {
 	return 0
 }
 
+func (x *LedgerEntry) GetSelection() *Selection {
+	if x != nil {
+		return x.Selection
+	}
+	return nil
+}
+
+// Selection says which tables a source captures, from this entry on.
+type Selection struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Include  []string               `protobuf:"bytes,1,rep,name=include,proto3" json:"include,omitempty"`
+	Exclude  []string               `protobuf:"bytes,2,rep,name=exclude,proto3" json:"exclude,omitempty"`
+	FoldCase bool                   `protobuf:"varint,3,opt,name=fold_case,json=foldCase,proto3" json:"fold_case,omitempty"`
+	// The selected tables that MySQL had when capture started.
+	Tables []*TableName `protobuf:"bytes,4,rep,name=tables,proto3" json:"tables,omitempty"`
+	// The databases whose topics have another name.
+	TopicNames    map[string]string `protobuf:"bytes,5,rep,name=topic_names,json=topicNames,proto3" json:"topic_names,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Selection) Reset() {
+	*x = Selection{}
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Selection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Selection) ProtoMessage() {}
+
+func (x *Selection) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Selection.ProtoReflect.Descriptor instead.
+func (*Selection) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Selection) GetInclude() []string {
+	if x != nil {
+		return x.Include
+	}
+	return nil
+}
+
+func (x *Selection) GetExclude() []string {
+	if x != nil {
+		return x.Exclude
+	}
+	return nil
+}
+
+func (x *Selection) GetFoldCase() bool {
+	if x != nil {
+		return x.FoldCase
+	}
+	return false
+}
+
+func (x *Selection) GetTables() []*TableName {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
+func (x *Selection) GetTopicNames() map[string]string {
+	if x != nil {
+		return x.TopicNames
+	}
+	return nil
+}
+
+type TableName struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Database      string                 `protobuf:"bytes,1,opt,name=database,proto3" json:"database,omitempty"`
+	Table         string                 `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TableName) Reset() {
+	*x = TableName{}
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TableName) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TableName) ProtoMessage() {}
+
+func (x *TableName) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TableName.ProtoReflect.Descriptor instead.
+func (*TableName) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *TableName) GetDatabase() string {
+	if x != nil {
+		return x.Database
+	}
+	return ""
+}
+
+func (x *TableName) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
 // PartitionRange says where an entry's records are. Other sources' records may
 // lie between them.
 type PartitionRange struct {
@@ -125,7 +265,7 @@ type PartitionRange struct {
 
 func (x *PartitionRange) Reset() {
 	*x = PartitionRange{}
-	mi := &file_tidemark_v1_ledger_proto_msgTypes[1]
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -137,7 +277,7 @@ func (x *PartitionRange) String() string {
 func (*PartitionRange) ProtoMessage() {}
 
 func (x *PartitionRange) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_ledger_proto_msgTypes[1]
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -150,7 +290,7 @@ func (x *PartitionRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionRange.ProtoReflect.Descriptor instead.
 func (*PartitionRange) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{1}
+	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *PartitionRange) GetTopic() string {
@@ -190,21 +330,24 @@ func (x *PartitionRange) GetCount() uint64 {
 
 // TableTally sums up an entry's changes to one logical table. Sums wrap at 2^64.
 type TableTally struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Database      string                 `protobuf:"bytes,1,opt,name=database,proto3" json:"database,omitempty"`
-	Table         string                 `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
-	Count         uint64                 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
-	IdentitySum   uint64                 `protobuf:"fixed64,4,opt,name=identity_sum,json=identitySum,proto3" json:"identity_sum,omitempty"`
-	ContentSum    uint64                 `protobuf:"fixed64,5,opt,name=content_sum,json=contentSum,proto3" json:"content_sum,omitempty"`
-	FirstTime     int64                  `protobuf:"varint,6,opt,name=first_time,json=firstTime,proto3" json:"first_time,omitempty"`
-	LastTime      int64                  `protobuf:"varint,7,opt,name=last_time,json=lastTime,proto3" json:"last_time,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Database    string                 `protobuf:"bytes,1,opt,name=database,proto3" json:"database,omitempty"`
+	Table       string                 `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	Count       uint64                 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	IdentitySum uint64                 `protobuf:"fixed64,4,opt,name=identity_sum,json=identitySum,proto3" json:"identity_sum,omitempty"`
+	ContentSum  uint64                 `protobuf:"fixed64,5,opt,name=content_sum,json=contentSum,proto3" json:"content_sum,omitempty"`
+	FirstTime   int64                  `protobuf:"varint,6,opt,name=first_time,json=firstTime,proto3" json:"first_time,omitempty"`
+	LastTime    int64                  `protobuf:"varint,7,opt,name=last_time,json=lastTime,proto3" json:"last_time,omitempty"`
+	// How many of the changes are STATEMENT notices, and how many GAP notices.
+	Statements    uint64 `protobuf:"varint,8,opt,name=statements,proto3" json:"statements,omitempty"`
+	Gaps          uint64 `protobuf:"varint,9,opt,name=gaps,proto3" json:"gaps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TableTally) Reset() {
 	*x = TableTally{}
-	mi := &file_tidemark_v1_ledger_proto_msgTypes[2]
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -216,7 +359,7 @@ func (x *TableTally) String() string {
 func (*TableTally) ProtoMessage() {}
 
 func (x *TableTally) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_ledger_proto_msgTypes[2]
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -229,7 +372,7 @@ func (x *TableTally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableTally.ProtoReflect.Descriptor instead.
 func (*TableTally) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{2}
+	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *TableTally) GetDatabase() string {
@@ -281,11 +424,25 @@ func (x *TableTally) GetLastTime() int64 {
 	return 0
 }
 
+func (x *TableTally) GetStatements() uint64 {
+	if x != nil {
+		return x.Statements
+	}
+	return 0
+}
+
+func (x *TableTally) GetGaps() uint64 {
+	if x != nil {
+		return x.Gaps
+	}
+	return 0
+}
+
 var File_tidemark_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_tidemark_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"\x18tidemark/v1/ledger.proto\x12\vtidemark.v1\x1a\x17tidemark/v1/state.proto\"\x87\x02\n" +
+	"\x18tidemark/v1/ledger.proto\x12\vtidemark.v1\x1a\x17tidemark/v1/state.proto\"\xbd\x02\n" +
 	"\vLedgerEntry\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1b\n" +
 	"\tfirst_gsn\x18\x02 \x01(\x04R\bfirstGsn\x127\n" +
@@ -296,14 +453,28 @@ const file_tidemark_v1_ledger_proto_rawDesc = "" +
 	"partitions\x18\x04 \x03(\v2\x1b.tidemark.v1.PartitionRangeR\n" +
 	"partitions\x12/\n" +
 	"\x06tables\x18\x05 \x03(\v2\x17.tidemark.v1.TableTallyR\x06tables\x12\x1c\n" +
-	"\tpublished\x18\x06 \x01(\x03R\tpublished\"\x9e\x01\n" +
+	"\tpublished\x18\x06 \x01(\x03R\tpublished\x124\n" +
+	"\tselection\x18\a \x01(\v2\x16.tidemark.v1.SelectionR\tselection\"\x94\x02\n" +
+	"\tSelection\x12\x18\n" +
+	"\ainclude\x18\x01 \x03(\tR\ainclude\x12\x18\n" +
+	"\aexclude\x18\x02 \x03(\tR\aexclude\x12\x1b\n" +
+	"\tfold_case\x18\x03 \x01(\bR\bfoldCase\x12.\n" +
+	"\x06tables\x18\x04 \x03(\v2\x16.tidemark.v1.TableNameR\x06tables\x12G\n" +
+	"\vtopic_names\x18\x05 \x03(\v2&.tidemark.v1.Selection.TopicNamesEntryR\n" +
+	"topicNames\x1a=\n" +
+	"\x0fTopicNamesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"=\n" +
+	"\tTableName\x12\x1a\n" +
+	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12\x14\n" +
+	"\x05table\x18\x02 \x01(\tR\x05table\"\x9e\x01\n" +
 	"\x0ePartitionRange\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12!\n" +
 	"\ffirst_offset\x18\x03 \x01(\x03R\vfirstOffset\x12\x1f\n" +
 	"\vlast_offset\x18\x04 \x01(\x03R\n" +
 	"lastOffset\x12\x14\n" +
-	"\x05count\x18\x05 \x01(\x04R\x05count\"\xd4\x01\n" +
+	"\x05count\x18\x05 \x01(\x04R\x05count\"\x88\x02\n" +
 	"\n" +
 	"TableTally\x12\x1a\n" +
 	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12\x14\n" +
@@ -314,7 +485,11 @@ const file_tidemark_v1_ledger_proto_rawDesc = "" +
 	"contentSum\x12\x1d\n" +
 	"\n" +
 	"first_time\x18\x06 \x01(\x03R\tfirstTime\x12\x1b\n" +
-	"\tlast_time\x18\a \x01(\x03R\blastTimeB?Z=github.com/tidemark-cdc/tidemark/proto/tidemark/v1;tidemarkv1b\x06proto3"
+	"\tlast_time\x18\a \x01(\x03R\blastTime\x12\x1e\n" +
+	"\n" +
+	"statements\x18\b \x01(\x04R\n" +
+	"statements\x12\x12\n" +
+	"\x04gaps\x18\t \x01(\x04R\x04gapsB?Z=github.com/tidemark-cdc/tidemark/proto/tidemark/v1;tidemarkv1b\x06proto3"
 
 var (
 	file_tidemark_v1_ledger_proto_rawDescOnce sync.Once
@@ -328,22 +503,28 @@ func file_tidemark_v1_ledger_proto_rawDescGZIP() []byte {
 	return file_tidemark_v1_ledger_proto_rawDescData
 }
 
-var file_tidemark_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_tidemark_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_tidemark_v1_ledger_proto_goTypes = []any{
 	(*LedgerEntry)(nil),    // 0: tidemark.v1.LedgerEntry
-	(*PartitionRange)(nil), // 1: tidemark.v1.PartitionRange
-	(*TableTally)(nil),     // 2: tidemark.v1.TableTally
-	(*Checkpoint)(nil),     // 3: tidemark.v1.Checkpoint
+	(*Selection)(nil),      // 1: tidemark.v1.Selection
+	(*TableName)(nil),      // 2: tidemark.v1.TableName
+	(*PartitionRange)(nil), // 3: tidemark.v1.PartitionRange
+	(*TableTally)(nil),     // 4: tidemark.v1.TableTally
+	nil,                    // 5: tidemark.v1.Selection.TopicNamesEntry
+	(*Checkpoint)(nil),     // 6: tidemark.v1.Checkpoint
 }
 var file_tidemark_v1_ledger_proto_depIdxs = []int32{
-	3, // 0: tidemark.v1.LedgerEntry.checkpoint:type_name -> tidemark.v1.Checkpoint
-	1, // 1: tidemark.v1.LedgerEntry.partitions:type_name -> tidemark.v1.PartitionRange
-	2, // 2: tidemark.v1.LedgerEntry.tables:type_name -> tidemark.v1.TableTally
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	6, // 0: tidemark.v1.LedgerEntry.checkpoint:type_name -> tidemark.v1.Checkpoint
+	3, // 1: tidemark.v1.LedgerEntry.partitions:type_name -> tidemark.v1.PartitionRange
+	4, // 2: tidemark.v1.LedgerEntry.tables:type_name -> tidemark.v1.TableTally
+	1, // 3: tidemark.v1.LedgerEntry.selection:type_name -> tidemark.v1.Selection
+	2, // 4: tidemark.v1.Selection.tables:type_name -> tidemark.v1.TableName
+	5, // 5: tidemark.v1.Selection.topic_names:type_name -> tidemark.v1.Selection.TopicNamesEntry
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_tidemark_v1_ledger_proto_init() }
@@ -358,7 +539,7 @@ func file_tidemark_v1_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tidemark_v1_ledger_proto_rawDesc), len(file_tidemark_v1_ledger_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

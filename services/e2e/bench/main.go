@@ -21,10 +21,11 @@ import (
 
 // Names of the workloads and sides, as flags and the report give them.
 const (
-	oltp    = "oltp"
-	bulk    = "bulk"
-	latency = "latency"
-	sortKey = "sortkey"
+	oltp      = "oltp"
+	bulk      = "bulk"
+	latency   = "latency"
+	sortKey   = "sortkey"
+	readiness = "readiness"
 
 	rawSide      = "raw"
 	debeziumSide = "debezium"
@@ -87,7 +88,7 @@ func main() {
 
 func parseFlags() options {
 	o := options{tidemarkArgs: map[string][]string{}}
-	choiceFlag(&o.workloads, "workloads", "what to measure", oltp, bulk, latency, sortKey)
+	choiceFlag(&o.workloads, "workloads", "what to measure", oltp, bulk, latency, sortKey, readiness)
 	choiceFlag(&o.sides, "sides", "who drains the binlogs (history is capture and loader into ClickHouse; "+
 		"storage weighs history after recompression)", rawSide, debeziumSide, captureSide, historySide, storageSide)
 	flag.IntVar(&o.runs, "runs", 3, "runs of each side, of which the median is reported")
@@ -149,6 +150,8 @@ func (b *bench) measure(ctx context.Context, workload string) error {
 	switch workload {
 	case latency:
 		return b.measureLatency(ctx)
+	case readiness:
+		return b.measureReadiness(ctx)
 	case sortKey:
 		return b.inTrial(ctx, nil, func(t *trial) error { return compareSortKeys(ctx, t) })
 	}

@@ -21,6 +21,7 @@ type report struct {
 	storage             *storage
 	sortKeys            []sortKeyResult
 	toConsumer, toQuery *latencies
+	readiness           *readinessResult
 }
 
 // drained has the runs of each side on one binlog.
@@ -61,7 +62,7 @@ func (rs runs) peak(process string) float64 {
 }
 
 func (r *report) print(out io.Writer) {
-	if len(r.drained) == 0 && r.storage == nil && r.toConsumer == nil && r.sortKeys == nil {
+	if len(r.drained) == 0 && r.storage == nil && r.toConsumer == nil && r.sortKeys == nil && r.readiness == nil {
 		return
 	}
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
@@ -83,6 +84,7 @@ func (r *report) print(out io.Writer) {
 	}
 	r.toConsumer.printTarget(w, "commit to read_committed consumer", 25*time.Millisecond)
 	r.toQuery.printTarget(w, "commit to queryable", time.Second)
+	r.readiness.printTargets(w)
 }
 
 func (d *drained) print(w io.Writer) {

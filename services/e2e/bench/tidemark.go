@@ -26,8 +26,8 @@ const (
 type pipeline struct {
 	*trial
 
-	capture, loader *testbed.Service
-	clickHouse      *testbed.ClickHouse
+	capture, loader, quality *testbed.Service
+	clickHouse               *testbed.ClickHouse
 }
 
 func drainCapture(ctx context.Context, t *trial) (result, error) {
@@ -161,7 +161,7 @@ func (p *pipeline) queryNumber(ctx context.Context, query string) (int64, error)
 }
 
 func (p *pipeline) close() {
-	for _, service := range []*testbed.Service{p.capture, p.loader} {
+	for _, service := range []*testbed.Service{p.capture, p.loader, p.quality} {
 		if service != nil {
 			service.Kill()
 		}

@@ -108,6 +108,10 @@ While it runs, try these in another terminal.
     %[2]s tail --data-dir %[3]s shop.customers --from-start
   See everything that happened to one product:
     curl -K %[3]s/clickhouse.curl -d "SELECT time, op, after FROM tidemark.history WHERE table = 'products' AND key = '[\"2\"]' ORDER BY gsn"
+  Ask whether everything up to now has provably arrived:
+    %[2]s ready --data-dir %[3]s 'shop.*' --until now --wait 10s
+  See each stage's lag:
+    %[2]s status --data-dir %[3]s
   Read the metrics:
     curl -s http://%[4]s/metrics | grep ^tidemark
 

@@ -64,6 +64,7 @@ func TestARestoredBackupIsRefused(t *testing.T) {
 	must(t, os.WriteFile(path, log, 0o600))
 	must(t, p.mysql.Restart(t.Context(), "--source-verify-checksum=OFF"))
 	p.expectStop(p.launchCapture(), "checksum is wrong", cp.GetLog().GetFile())
+	p.expectStop(p.launchCapture("--namespace", p.name+"x", "--start", "earliest"), "checksum is wrong", "--abandon-epoch")
 
 	binary.LittleEndian.PutUint32(event[gtidEventSize-4:], crc32.ChecksumIEEE(event[:gtidEventSize-4]))
 	must(t, os.WriteFile(path, log, 0o600))
@@ -116,6 +117,8 @@ func TestALostStateTopicIsNotAFirstStart(t *testing.T) {
 	_, err := admin.DeleteTopic(t.Context(), p.namespace.State(p.source))
 	must(t, err)
 	p.expectStop(p.launchCapture(), "has lost its checkpoint", "--abandon-epoch")
+	report, _ := runCommand(t, nil, append([]string{"check"}, p.captureArgs()...)...)
+	expectPhrases(t, report, "has lost its checkpoint")
 }
 
 func TestAddedPartitionsMoveNoRow(t *testing.T) {

@@ -136,5 +136,8 @@ func TestUpRunsFromAnInstalledCloneOnEmbeddedServers(t *testing.T) {
 		}
 	}
 	expectPhrases(t, out, `"key":["1"],"after":{"id":"1","note":null,`)
+	if out, code := runCommand(t, nil, "ready", p.name+".t", "--until", "now", "--wait", "1m", "--data-dir", dataDir); code != 0 {
+		t.Errorf("ready exits with %d: %s", code, out)
+	}
 	must(t, second.Stop())
 }

@@ -256,7 +256,7 @@ func TestUndoneStatementsAreNeverRows(t *testing.T) {
 		SET SESSION binlog_format = 'STATEMENT';
 		BEGIN; INSERT INTO t VALUES (1); SAVEPOINT s; INSERT INTO t VALUES (2); INSERT INTO m VALUES (1); ROLLBACK TO s; COMMIT;`)
 	must(t, p.gather().check())
-	p.expectQuery("SELECT op, count(), uniqExact(uow) FROM @.history GROUP BY op ORDER BY op", "DDL\t2\t2\nSTATEMENT\t3\t1")
+	p.expectQuery("SELECT op, count(), uniqExact(uow) FROM @.history GROUP BY op ORDER BY op", "DDL\t2\t2\nSTATEMENT\t4\t1")
 }
 
 func TestARowTooLargeStopsUntilItsTopicTakesIt(t *testing.T) {

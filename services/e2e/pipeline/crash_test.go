@@ -104,7 +104,7 @@ func (p *pipe) awaitLoading(loaders ...*testbed.Service) {
 // evicts live members too, which is one more fault for them to survive.
 func (p *pipe) evictDeadMembers() {
 	p.t.Helper()
-	client, group := p.client(), p.namespace.Group("loader")
+	client, group := p.client(), p.namespace.LoaderGroup()
 	defer client.Close()
 	described, err := kadm.NewClient(client).DescribeGroups(p.t.Context(), group)
 	must(p.t, err)
@@ -164,7 +164,7 @@ func TestAPausedLoadersLateInsertShowsNothingTwice(t *testing.T) {
 	must(t, old.Stop())
 	must(t, successor.Stop())
 
-	_, err := p.admin().DeleteGroups(t.Context(), p.namespace.Group("loader"))
+	_, err := p.admin().DeleteGroups(t.Context(), p.namespace.LoaderGroup())
 	must(t, err)
 	p.loader()
 	p.awaitQuery("SELECT count() >= 2 * uniqExact(gsn) FROM @.history_rows", "1")

@@ -30,7 +30,7 @@ func TestLoadersRaceOnMigrationsAndRefuseANewerSchema(t *testing.T) {
 	}
 	stop()
 	p.verify()
-	p.expectQuery("SELECT groupUniqArray(version) FROM @.migrations", "[1]")
+	p.expectQuery("SELECT arraySort(groupUniqArray(version)) FROM @.migrations", "[1,2]")
 
 	p.query("INSERT INTO @.migrations (version) VALUES (99)")
 	p.expectStop(p.launchLoader(), "schema version 99", "upgrade Tidemark")
@@ -68,14 +68,21 @@ func TestUnreadableAndDeletedRecordsGoToRejects(t *testing.T) {
 	must(t, err)
 	must(t, deleted.Error())
 	p.exec("INSERT INTO t VALUES (5)")
-	p.loader()
+	loader = p.loader()
 	p.awaitQuery("SELECT groupArray(gsn) FROM (SELECT gsn FROM @.history ORDER BY gsn)", "[1,2,3,6]")
 	p.expectQuery("SELECT first_offset, last_offset FROM @.rejects WHERE reason LIKE '%deleted%'", fmt.Sprint(from[name][0].Offset, "\t", upTo[name][0].Offset-1))
+
+	// Kafka forgets the offsets of a group that stays away.
+	must(t, loader.Stop())
+	_, err = admin.DeleteGroups(t.Context(), p.namespace.LoaderGroup())
+	must(t, err)
+	p.loader()
+	p.awaitQuery("SELECT last_offset FROM @.rejects WHERE first_offset = 0 AND reason LIKE '%deleted%'", fmt.Sprint(upTo[name][0].Offset-1))
 }
 
 func (p *pipe) awaitNoLag(admin *kadm.Client) {
 	p.t.Helper()
-	group := p.namespace.Group("loader")
+	group := p.namespace.LoaderGroup()
 	eventually(p.t, func() error {
 		lags, err := admin.Lag(p.t.Context(), group)
 		if lag := lags[group].Lag; err == nil && (lag.IsEmpty() || lag.Total() != 0) {

@@ -32,7 +32,6 @@ type pipe struct {
 	mysql      *testbed.MySQL
 	kafka      *testbed.Kafka
 	clickhouse *testbed.ClickHouse
-	services   []*testbed.Service
 }
 
 func newPipe(t *testing.T, mysql *testbed.MySQL) *pipe {
@@ -63,9 +62,13 @@ func (p *pipe) captureArgs(more ...string) []string {
 
 func (p *pipe) launch(command string, args ...string) *testbed.Service {
 	p.t.Helper()
-	service, err := testbed.StartService(filepath.Join(p.t.TempDir(), command+".log"), append([]string{command}, args...)...)
+	return p.launchWith(nil, command, args...)
+}
+
+func (p *pipe) launchWith(env []string, command string, args ...string) *testbed.Service {
+	p.t.Helper()
+	service, err := testbed.StartServiceWithEnv(filepath.Join(p.t.TempDir(), command+".log"), env, append([]string{command}, args...)...)
 	must(p.t, err)
-	p.services = append(p.services, service)
 	p.t.Cleanup(func() {
 		service.Kill()
 		log := service.Log()

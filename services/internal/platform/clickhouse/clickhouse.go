@@ -147,3 +147,24 @@ func Insert(ctx context.Context, conn Conn, table, columns string, rows [][]any)
 	}
 	return batch.Send()
 }
+
+// Each runs a query, and calls visit after scanning each row into targets.
+func Each(ctx context.Context, conn Conn, targets []any, visit func() error, query string, args ...any) error {
+	rows, err := conn.Query(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := rows.Scan(targets...); err != nil {
+			return err
+		}
+		if err := visit(); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// Table returns the full name of one of Tidemark's tables.
+func (c Config) Table(name string) string { return "`" + c.Database + "`." + name }

@@ -65,6 +65,9 @@ func (s Spec) Check(found *run.Findings, t *Topic) {
 		found.Warn(AlterCommand(s.Name, "unclean.leader.election.enable=false"),
 			"topic %s allows unclean leader elections, which lose committed records", s.Name)
 	}
+	if t.Replicas < min(t.Brokers, 3) {
+		found.Warn("add replicas with kafka-reassign-partitions.sh", "topic %s has %d replicas in a cluster of %d brokers", s.Name, t.Replicas, t.Brokers)
+	}
 	if t.Replicas > 2 && t.Settings["min.insync.replicas"] == "1" {
 		found.Warn(AlterCommand(s.Name, "min.insync.replicas=2"), "topic %s accepts records that only one broker holds", s.Name)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/zap"
 
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 )
@@ -19,7 +20,9 @@ import (
 type Topic struct {
 	Partitions int32
 	Replicas   int
-	Settings   map[string]string
+	// Brokers is how many the cluster has now.
+	Brokers  int
+	Settings map[string]string
 }
 
 // MaxRecordBytes returns the size of the largest batch that the topic accepts.
@@ -34,7 +37,8 @@ func (t *Topic) MaxRecordBytes() int {
 // Describe returns a topic, or nil if it does not exist.
 func Describe(ctx context.Context, client *kgo.Client, name string) (*Topic, error) {
 	admin := kadm.NewClient(client)
-	details, err := admin.ListTopics(ctx, name)
+	metadata, err := admin.Metadata(ctx, name)
+	details := metadata.Topics
 	if err == nil {
 		err = details.Error()
 	}
@@ -54,7 +58,7 @@ func Describe(ctx context.Context, client *kgo.Client, name string) (*Topic, err
 		return nil, fmt.Errorf("describe topic %s: %w", name, err)
 	}
 	partitions := details[name].Partitions
-	t := &Topic{Partitions: int32(len(partitions)), Replicas: partitions.NumReplicas(), Settings: map[string]string{}}
+	t := &Topic{Partitions: int32(len(partitions)), Replicas: partitions.NumReplicas(), Brokers: len(metadata.Brokers), Settings: map[string]string{}}
 	for _, config := range configs[0].Configs {
 		t.Settings[config.Key] = config.MaybeValue()
 	}
@@ -67,7 +71,7 @@ const (
 )
 
 // Ensure creates a topic if it is missing, and refuses one that is unsafe.
-func Ensure(ctx context.Context, client *kgo.Client, spec Spec) (*Topic, error) {
+func Ensure(ctx context.Context, client *kgo.Client, spec Spec, log *zap.Logger) (*Topic, error) {
 	t, err := Describe(ctx, client, spec.Name)
 	if t == nil && err == nil {
 		err = Create(ctx, client, spec, false)
@@ -83,6 +87,7 @@ func Ensure(ctx context.Context, client *kgo.Client, spec Spec) (*Topic, error) 
 	}
 	var found run.Findings
 	spec.Check(&found, t)
+	found.LogWarnings(log)
 	return t, found.Err()
 }
 

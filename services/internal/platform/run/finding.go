@@ -3,6 +3,8 @@ package run
 import (
 	"errors"
 	"fmt"
+
+	"go.uber.org/zap"
 )
 
 // Finding is one thing that a preflight check found wrong.
@@ -41,6 +43,15 @@ func (f *Findings) Add(err error) {
 		*f = append(*f, finding)
 	} else if err != nil {
 		*f = append(*f, Finding{Problem: err.Error()})
+	}
+}
+
+// LogWarnings logs the findings that are warnings.
+func (f Findings) LogWarnings(log *zap.Logger) {
+	for _, finding := range f {
+		if finding.Warning {
+			log.Warn(finding.Problem, zap.String("fix", finding.Fix))
+		}
 	}
 }
 

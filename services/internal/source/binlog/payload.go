@@ -38,8 +38,8 @@ func (f *Inflater) Each(payload *Event, visit func(*Event) error) error {
 			return err
 		}
 	}
-	if f.body.Cap() > bufferSize {
-		f.body = bytes.Buffer{}
+	if f.body.Cap() > bufferSize || len(payload.Body) > bufferSize {
+		*f = Inflater{} // or it would keep all that memory alive
 	}
 	return nil
 }

@@ -72,10 +72,15 @@ func (s *sequencer) announce(e *binlog.Event, st statement.Statement) error {
 	case statement.Unlogged:
 		return s.announceEach(e, change.Statement, st)
 	case statement.DML, statement.Unknown:
-		if len(st.Names) > 0 && (s.tables.filter.Match(st.Names[0]) || change.IsSystemDatabase(st.Names[0].Database)) {
-			return s.announceEach(e, change.Statement, st)
+		if len(st.Names) > 0 && change.IsSystemDatabase(st.Names[0].Database) {
+			return nil
 		}
-		// Its text may hold values of tables that are excluded for a reason.
+		if err := s.announceEach(e, change.Statement, st); err != nil || s.txn.unlogged {
+			return err
+		}
+		// Triggers and functions reach other tables. The text stays out, as it may
+		// hold values of tables that are excluded for a reason.
+		s.txn.unlogged = true
 		return s.addNotice(e, change.Statement, change.Name{}, "a statement was logged without its rows, and may have changed any table")
 	case statement.XACommit, statement.XARollback:
 		_, harmless := s.prepared[st.Text]

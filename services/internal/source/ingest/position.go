@@ -2,13 +2,16 @@ package ingest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
 )
 
@@ -21,7 +24,7 @@ func (s *Source) position(seq *sequencer, conn *mysql.Conn, from *tidemarkv1.Che
 	if from != nil && from.GetEpoch() != s.cfg.AbandonEpoch {
 		return s.resume(seq, conn, from)
 	}
-	seq.epoch = max(uint64(time.Now().UnixMilli()), from.GetEpoch()+1)
+	seq.epoch = newEpoch(from.GetEpoch())
 	if from == nil && s.cfg.Start == Earliest {
 		return s.startEarliest(seq, conn)
 	}
@@ -30,6 +33,19 @@ func (s *Source) position(seq *sequencer, conn *mysql.Conn, from *tidemarkv1.Che
 			from.GetEpoch(), from.GetGsn(), from.GetLog().GetFile(), from.GetLog().GetOffset())
 	}
 	return s.startLatest(seq, conn)
+}
+
+var lastEpoch struct {
+	sync.Mutex
+	number uint64
+}
+
+// newEpoch gives no two sources the same epoch, since abandoning one names only that.
+func newEpoch(after uint64) uint64 {
+	lastEpoch.Lock()
+	defer lastEpoch.Unlock()
+	lastEpoch.number = max(uint64(time.Now().UnixMilli()), after+1, lastEpoch.number+1)
+	return lastEpoch.number
 }
 
 func (s *Source) startEarliest(seq *sequencer, conn *mysql.Conn) error {
@@ -56,9 +72,13 @@ func (s *Source) startLatest(seq *sequencer, conn *mysql.Conn) error {
 	if seq.since, err = s.server.Clock(); err != nil {
 		return err
 	}
-	return seq.seek(conn, mysql.Position{File: end.File, Offset: binlog.FirstOffset}, func(*binlog.Event) (bool, error) {
+	err = seq.seek(conn, mysql.Position{File: end.File, Offset: binlog.FirstOffset}, func(*binlog.Event) (bool, error) {
 		return seq.done.place.File != "" && !seq.done.place.Before(end), nil
 	})
+	if errors.As(err, new(UnreadableError)) {
+		return run.Stopf("%s. To begin after that, run FLUSH BINARY LOGS in MySQL and start again with the same settings", err.Error())
+	}
+	return err
 }
 
 // resume reads the last transaction again, to be sure that the log is the same.

@@ -75,6 +75,15 @@ func (s *Source) Close() { s.server.Close() }
 // Version returns the server's version.
 func (s *Source) Version() string { return s.server.Version() }
 
+// Selection describes what the source captures.
+func (s *Source) Selection() *tidemarkv1.Selection {
+	selection := &tidemarkv1.Selection{Include: s.cfg.Include, Exclude: s.cfg.Exclude, FoldCase: s.server.FoldsCase()}
+	for _, name := range s.Tables {
+		selection.Tables = append(selection.Tables, &tidemarkv1.TableName{Database: name.Database, Table: name.Table})
+	}
+	return selection
+}
+
 // Stream sends batches from the checkpoint on, or from the configured start if
 // that is nil. It returns only with an error, which is ctx's if that ended.
 func (s *Source) Stream(ctx context.Context, from *tidemarkv1.Checkpoint, sink Sink) error {

@@ -23,6 +23,8 @@ type openTransaction struct {
 	begun bool
 	// hasRows is set once it has changed a captured row.
 	hasRows bool
+	// unlogged is set once a notice says that it may have changed any table.
+	unlogged bool
 	// xid is set in an XA transaction.
 	xid    string
 	commit binlog.Commit

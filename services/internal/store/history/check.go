@@ -18,7 +18,7 @@ func (s *Store) Check(ctx context.Context) (version string, found run.Findings) 
 		found.Fail("upgrade ClickHouse", "ClickHouse is version %s and must be 26.3 or later", version)
 		return version, found
 	}
-	for _, privilege := range []string{"CREATE DATABASE", "CREATE TABLE", "CREATE VIEW", "SELECT", "INSERT", "ALTER TTL", "ALTER MATERIALIZE TTL"} {
+	for _, privilege := range []string{"CREATE DATABASE", "CREATE TABLE", "CREATE VIEW", "SELECT", "INSERT", "ALTER TTL", "ALTER MATERIALIZE TTL", "ALTER DELETE", "ALTER UPDATE"} {
 		var granted uint8
 		on := privilege + " ON " + s.table("*")
 		if err := s.conn.QueryRow(ctx, "CHECK GRANT "+on).Scan(&granted); err != nil {

@@ -11,9 +11,12 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 )
 
-// Migrate brings the database up to this release's schema. Any number of
-// processes may do so at once.
+// Migrate checks the server, and brings the database up to this release's schema.
+// Any number of processes may do so at once.
 func (s *Store) Migrate(ctx context.Context) error {
+	if _, found := s.Check(ctx); found.Err() != nil {
+		return found.Err()
+	}
 	files, err := migrations()
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -94,3 +95,27 @@ func (r Retention) rule() (string, error) {
 }
 
 func seconds(d time.Duration) string { return fmt.Sprint(int64(d / time.Second)) }
+
+// Keeper returns how long a table's rows stay.
+func (r Retention) Keeper() func(change.Name) time.Duration {
+	patterns := make([]change.Pattern, len(r.Tables))
+	for i, t := range r.Tables {
+		patterns[i], _ = change.ParsePattern(t.Pattern, false) // it was checked before it was stored
+	}
+	return func(name change.Name) time.Duration {
+		if i := slices.IndexFunc(patterns, func(p change.Pattern) bool { return p.Match(name) }); i >= 0 {
+			return r.Tables[i].Keep
+		}
+		return r.Keep
+	}
+}
+
+// Lengths returns each time for which some table's rows stay, the longest last.
+func (r Retention) Lengths() []time.Duration {
+	lengths := []time.Duration{r.Keep}
+	for _, t := range r.Tables {
+		lengths = append(lengths, t.Keep)
+	}
+	slices.Sort(lengths)
+	return slices.Compact(lengths)
+}

@@ -43,15 +43,16 @@ func (s *Store) closeBulk() {
 	}
 }
 
-// Ping fails unless the server answers.
-func (s *Store) Ping(ctx context.Context) error {
-	if err := s.conn.Ping(ctx); err != nil {
-		return s.cfg.Explain(err)
+// Identity changes when history's table is dropped and made again.
+func (s *Store) Identity(ctx context.Context) (identity string, err error) {
+	err = s.conn.QueryRow(ctx, "SELECT toString(uuid) FROM system.tables WHERE database = ? AND name = 'history_rows'", s.cfg.Database).Scan(&identity)
+	if err != nil {
+		return "", fmt.Errorf("find the table %s.history_rows: %w", s.cfg.Database, err)
 	}
-	return nil
+	return identity, nil
 }
 
-func (s *Store) table(name string) string { return "`" + s.cfg.Database + "`." + name }
+func (s *Store) table(name string) string { return s.cfg.Table(name) }
 
 // Insert returns once a block is on disk. Inserting it again does no harm.
 func (s *Store) Insert(ctx context.Context, b *Block) (err error) {

@@ -46,7 +46,8 @@ type Producer struct {
 	leaders   map[Partition]int32
 	sequences map[Partition]int32
 	// joined has the partitions of the open transaction.
-	joined map[Partition]bool
+	joined     map[Partition]bool
+	unanswered bool
 }
 
 // Start takes a transactional id. When it returns, the earlier holder is fenced
@@ -110,8 +111,14 @@ func (p *Producer) Join(ctx context.Context, partitions ...Partition) error {
 // Commit ends the open transaction. After an error it may have committed or not.
 func (p *Producer) Commit(ctx context.Context) error { return p.end(ctx, true) }
 
-// Abort ends the open transaction, if there is one, and discards its records.
-func (p *Producer) Abort(ctx context.Context) error { return p.end(ctx, false) }
+// Abort discards the open transaction, if there is one. While a batch may still
+// arrive it does nothing: fencing or the timeout will, and they also shut that batch out.
+func (p *Producer) Abort(ctx context.Context) error {
+	if p.unanswered {
+		return nil
+	}
+	return p.end(ctx, false)
+}
 
 func (p *Producer) end(ctx context.Context, commit bool) error {
 	if len(p.joined) == 0 {

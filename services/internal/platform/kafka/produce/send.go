@@ -39,6 +39,7 @@ func (p *Producer) Send(ctx context.Context, batches ...*Batch) error {
 		var round map[Partition]*parcel
 		round, batches = p.pack(batches)
 		if err := retry(ctx, func() error { return p.deliver(ctx, round) }); err != nil {
+			p.unanswered = true
 			return err
 		}
 	}

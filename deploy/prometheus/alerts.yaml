@@ -1,0 +1,49 @@
+groups:
+  - name: tidemark
+    rules:
+      - alert: TidemarkSourceStopped
+        expr: tidemark_capture_stopped == 1
+        labels: {severity: critical}
+        annotations:
+          summary: Source {{ $labels.source }} has stopped. Capture's log gives the remedy.
+
+      - alert: TidemarkIncidentOpen
+        # Missing rows are usually repaired within seconds, and delay has a rule of its own.
+        expr: max by (source, kind) (tidemark_quality_open_incidents{kind!="delay"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Readiness is withheld for source {{ $labels.source }} ({{ $labels.kind }}). Run tidemark incidents.
+
+      - alert: TidemarkStageBehind
+        expr: time() - max by (source, stage) (tidemark_quality_watermark_timestamp_seconds{stage!="source"}) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Stage {{ $labels.stage }} of source {{ $labels.source }} is more than 5 minutes behind. Run tidemark status.
+
+      - alert: TidemarkQualityFailing
+        expr: tidemark_quality_problems > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A task of quality keeps failing. Run tidemark status.
+
+      - alert: TidemarkQualityAbsent
+        expr: absent(tidemark_quality_problems)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No quality service is running, so nothing is proved and no job is released.
+
+      - alert: TidemarkRecordsRejected
+        expr: increase(tidemark_loader_rejects_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The loader could not load some records. Query the view rejects.
+
+      - alert: TidemarkClockAhead
+        expr: increase(tidemark_capture_clock_alarms_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The clock of source {{ $labels.source }} is more than 5 minutes ahead of capture's.

@@ -1,0 +1,79 @@
+package journal
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/proto"
+
+	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+)
+
+// SaveIncidents stores new incidents and new states of old ones.
+func (j *Journal) SaveIncidents(ctx context.Context, incidents []*tidemarkv1.Incident) error {
+	rows := make([][]any, len(incidents))
+	for i, incident := range incidents {
+		message, err := proto.Marshal(incident)
+		if err != nil {
+			return err
+		}
+		rows[i] = []any{incident.GetId(), incident.GetLastGsn(), incident.GetUpdated().AsTime().UnixMicro(), incident.GetState(), string(message)}
+	}
+	return j.insert(ctx, "quality_incidents", "id, last_gsn, updated, state, message", rows...)
+}
+
+// Incidents returns those stored after a reading of ClickHouse's clock, and the
+// reading to pass next time. An incident can come more than once.
+func (j *Journal) Incidents(ctx context.Context, after change.Micros) (incidents []*tidemarkv1.Incident, next change.Micros, err error) {
+	// A row gets its time before its insert ends, so recent rows are read again.
+	const slowestInsert = 30e6
+	var now int64
+	if err := j.conn.QueryRow(ctx, "SELECT toUnixTimestamp64Micro(now64(6))").Scan(&now); err != nil {
+		return nil, after, j.cfg.Explain(err)
+	}
+	var stored string
+	err = j.each(ctx, "argMax(message, (last_gsn, updated))", "quality_incidents",
+		"WHERE stored_at > fromUnixTimestamp64Micro(toInt64(?)) GROUP BY id", []any{&stored}, func() error {
+			incidents = append(incidents, new(tidemarkv1.Incident))
+			return proto.Unmarshal([]byte(stored), incidents[len(incidents)-1])
+		}, int64(after))
+	if err != nil {
+		return nil, after, err
+	}
+	return incidents, change.Micros(now - slowestInsert), nil
+}
+
+// Declaration is an answer "ready".
+type Declaration struct {
+	Pattern, Stage string
+	Since, Until   change.Micros
+	Declared       change.Micros
+}
+
+// SaveDeclarations stores answers.
+func (j *Journal) SaveDeclarations(ctx context.Context, declarations []Declaration) error {
+	rows := make([][]any, len(declarations))
+	for i, d := range declarations {
+		rows[i] = []any{d.Pattern, d.Stage, int64(d.Since), int64(d.Until), int64(d.Declared)}
+	}
+	return j.insert(ctx, "quality_declarations", "pattern, stage, since, until, declared", rows...)
+}
+
+// EachDeclaration visits the answers whose periods meet first to last, earliest end first.
+func (j *Journal) EachDeclaration(ctx context.Context, first, last change.Micros, visit func(Declaration)) error {
+	var d Declaration
+	return j.each(ctx, "pattern, stage, since, until, min(declared)", "quality_declarations", "WHERE until >= ? AND since <= ? GROUP BY ALL ORDER BY until, pattern",
+		[]any{&d.Pattern, &d.Stage, (*int64)(&d.Since), (*int64)(&d.Until), (*int64)(&d.Declared)},
+		func() error { visit(d); return nil }, int64(first), int64(last))
+}
+
+// Delivered reports whether the webhook has accepted an event, from any replica.
+func (j *Journal) Delivered(ctx context.Context, event string) (delivered bool, err error) {
+	err = j.each(ctx, "toBool(count())", "quality_deliveries", "WHERE event = ?", []any{&delivered}, func() error { return nil }, event)
+	return delivered, err
+}
+
+// SaveDelivery records that the webhook has accepted an event.
+func (j *Journal) SaveDelivery(ctx context.Context, event string) error {
+	return j.insert(ctx, "quality_deliveries", "event", []any{event})
+}

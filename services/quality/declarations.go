@@ -1,0 +1,78 @@
+package quality
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/store/journal"
+)
+
+// declarations gathers the answers "ready", which are stored a moment after they are given.
+type declarations struct {
+	mu      sync.Mutex
+	unsaved map[journal.Declaration]change.Micros
+	// saving makes a flush wait for one that is under way.
+	saving sync.Mutex
+}
+
+func (d *declarations) add(declaration journal.Declaration) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.unsaved == nil {
+		d.unsaved = map[journal.Declaration]change.Micros{}
+	}
+	if d.unsaved[declaration] == 0 {
+		d.unsaved[declaration] = change.MicrosOf(time.Now())
+	}
+}
+
+func (d *declarations) flush(ctx context.Context, j *journal.Journal) error {
+	d.saving.Lock()
+	defer d.saving.Unlock()
+	d.mu.Lock()
+	taken := maps.Clone(d.unsaved)
+	d.mu.Unlock()
+	rows := slices.Collect(maps.Keys(taken))
+	for i := range rows {
+		rows[i].Declared = taken[rows[i]]
+	}
+	if err := j.SaveDeclarations(ctx, rows); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for declaration := range taken {
+		delete(d.unsaved, declaration)
+	}
+	return nil
+}
+
+// declared returns the stored answers that spoke of a table, within first to last.
+func (q *quality) declared(ctx context.Context, name change.Name, first, last change.Micros) (found []journal.Declaration, err error) {
+	concerned := map[string]bool{}
+	err = q.journal.EachDeclaration(ctx, first, last, func(d journal.Declaration) {
+		matches, known := concerned[d.Pattern]
+		if !known {
+			pattern, err := change.ParsePattern(d.Pattern, false)
+			matches = err == nil && concerns(name, pattern)
+			concerned[d.Pattern] = matches
+		}
+		if matches {
+			found = append(found, d)
+		}
+	})
+	return found, err
+}
+
+// concerns reports whether something about a table, a database or a whole source
+// bears on the tables of a pattern.
+func concerns(name change.Name, pattern change.Pattern) bool {
+	if name.Table == "" {
+		return change.Filter{Include: []change.Pattern{pattern}}.Match(name)
+	}
+	return pattern.Match(name)
+}

@@ -1,0 +1,191 @@
+package quality
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+	"github.com/tidemark-cdc/tidemark/services/internal/proof/audit"
+)
+
+// publishedFollower keeps up with the head of a ledger: what capture selects,
+// what it could not see, and where in Kafka it put the rest.
+type publishedFollower struct {
+	q      *quality
+	source *source
+	ledger *ledger
+	saver  saver
+	head   int64
+}
+
+func (f *publishedFollower) step(ctx context.Context) error {
+	for {
+		if err := f.ledger.fill(); err != nil {
+			return err
+		}
+		entries := f.ledger.pending
+		if len(entries) == 0 {
+			return cmp.Or(f.noteCurrent(ctx), f.save(ctx))
+		}
+		found, err := f.examine(ctx, entries)
+		if err != nil {
+			return err
+		}
+		// An incident is stored before any watermark passes it.
+		if err := f.q.incidents.raise(ctx, found); err != nil {
+			return err
+		}
+		if err := f.pass(entries); err != nil || len(entries) < readAhead {
+			return cmp.Or(err, f.noteCurrent(ctx), f.save(ctx))
+		}
+	}
+}
+
+// noteCurrent sees whether the ledger has been read up to where it ended at the start.
+func (f *publishedFollower) noteCurrent(ctx context.Context) error {
+	if f.source.current {
+		return nil
+	}
+	if f.head == 0 {
+		name := f.q.cfg.Kafka.Namespace.Ledger(f.source.name)
+		ends, err := list(ctx, f.q.offsets.admin.ListCommittedOffsets, []string{name})
+		if f.head = ends[partition{name, 0}]; err != nil || f.head == 0 {
+			return err
+		}
+	}
+	f.q.mu.Lock()
+	defer f.q.mu.Unlock()
+	f.source.current = f.source.published.next+1 >= f.head // a transaction's marker comes last
+	return nil
+}
+
+func (f *publishedFollower) examine(ctx context.Context, entries []entry) (found []*tidemarkv1.Incident, err error) {
+	ends, err := f.q.offsets.ends(ctx, entries)
+	if err == nil && slices.ContainsFunc(entries, func(e entry) bool { return slices.ContainsFunc(e.GetPartitions(), ends.lacks) }) {
+		// A broker may not yet have heard of a new topic.
+		if err = run.Sleep(ctx, 2*time.Second); err == nil {
+			ends, err = f.q.offsets.ends(ctx, entries)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range entries {
+		if hole := e.hole(stageKafka); hole != nil {
+			found = append(found, hole)
+		}
+		lost := slices.IndexFunc(e.GetPartitions(), ends.lacks)
+		for _, t := range e.GetTables() {
+			add := func(kind, stage, detail string) {
+				found = append(found, e.incident(kind, stage, audit.NameOf(t), t.GetFirstTime(), t.GetLastTime(), detail))
+			}
+			if t.GetStatements() > 0 {
+				add(kindUnlogged, stageCapture, "rows may have changed without row events; the STATEMENT notices in history say why")
+			}
+			if t.GetGaps() > 0 {
+				add(kindGap, stageCapture, "changes may be missing from the stream; the GAP notices in history say why")
+			}
+			if lost >= 0 {
+				add(kindMissing, stageKafka, fmt.Sprintf("topic %s ends before records that were committed to it", e.GetPartitions()[lost].GetTopic()))
+			}
+		}
+	}
+	return found, nil
+}
+
+func (f *publishedFollower) pass(entries []entry) error {
+	f.q.mu.Lock()
+	defer f.q.mu.Unlock()
+	s := f.source
+	tables, periods := len(s.published.tables), len(s.periods)
+	defer func() {
+		if tables != len(s.published.tables) || periods != len(s.periods) {
+			f.q.scopes.clear()
+		}
+	}()
+	for _, e := range entries {
+		if err := s.noteSelection(e); err != nil {
+			return err
+		}
+		for _, r := range e.GetPartitions() {
+			s.mark(r, e.before.GetWatermark(), e.GetCheckpoint().GetTime())
+		}
+		s.published.pass(e)
+		f.ledger.pending = f.ledger.pending[1:]
+	}
+	return nil
+}
+
+func (s *source) noteSelection(e entry) error {
+	selection := e.GetSelection()
+	if selection == nil {
+		return nil
+	}
+	for _, name := range selection.GetTables() {
+		s.published.table(audit.NameOf(name))
+	}
+	selection.Tables = nil
+	if len(s.periods) > 0 && proto.Equal(s.periods[len(s.periods)-1].GetSelection(), selection) {
+		return nil
+	}
+	p, err := newPeriod(&tidemarkv1.SelectionPeriod{Since: int64(selectedSince(e, len(s.periods) == 0)), Selection: selection})
+	if err == nil {
+		s.periods = append(s.periods, p)
+	}
+	return err
+}
+
+// selectedSince returns the time from which an entry's selection holds for every change.
+func selectedSince(e entry, first bool) change.Micros {
+	cp := e.GetCheckpoint()
+	switch {
+	case first && e.GetFirstGsn() == 1 && e.whole:
+		return change.Micros(cp.GetSince())
+	case first: // the ledger's start has expired
+		return change.Micros(max(cp.GetTime(), cp.GetWatermark(), cp.GetSince()) + 1)
+	default:
+		return change.Micros(max(e.before.GetTime(), e.before.GetWatermark(), e.before.GetSince()) + 1)
+	}
+}
+
+func (f *publishedFollower) save(ctx context.Context) error {
+	s := f.source
+	return f.saver.ifDue(&s.published, false, func() error {
+		stored := s.published.stored()
+		stored.Partitions = slices.Collect(maps.Values(s.marks))
+		for _, p := range s.periods {
+			stored.Periods = append(stored.Periods, p.SelectionPeriod)
+		}
+		return f.q.journal.SaveProgress(ctx, s.name, stageKafka, stored)
+	})
+}
+
+// saver spaces out saves, and more so while only the watermark moves.
+type saver struct {
+	at      time.Time
+	next    int64
+	changes uint64
+}
+
+func (s *saver) ifDue(p *progress, now bool, save func() error) error {
+	period := savePeriod
+	if p.changes == s.changes {
+		period *= 30
+	}
+	if p.checkpoint == nil || p.next == s.next || !now && time.Since(s.at) < period {
+		return nil
+	}
+	if err := save(); err != nil {
+		return err
+	}
+	*s = saver{time.Now(), p.next, p.changes}
+	return nil
+}

@@ -1,0 +1,229 @@
+// Package quality proves what has arrived. It follows each source's ledger, has
+// ClickHouse recompute the ledger's sums, and answers whether a period is ready.
+//
+// Every replica does all of this by itself, so none takes another's word for a
+// range that it has not saved, and none is needed by the others.
+package quality
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/zap"
+
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+	"github.com/tidemark-cdc/tidemark/services/internal/proof/audit"
+	"github.com/tidemark-cdc/tidemark/services/internal/store/history"
+	"github.com/tidemark-cdc/tidemark/services/internal/store/journal"
+)
+
+const (
+	service = "quality"
+	// stepTime bounds one step of any task, against a server that hangs.
+	stepTime = 2 * time.Minute
+	// staleAfter is how old quality's knowledge of incidents and sources may be
+	// before it stops saying "ready".
+	staleAfter = 10 * time.Second
+)
+
+// quality is one replica.
+type quality struct {
+	cfg       Config
+	telemetry *run.Telemetry
+	log       *zap.Logger
+	client    *kgo.Client
+	history   *history.Store
+	journal   *journal.Journal
+	auditor   *audit.Auditor
+
+	incidents    *incidents
+	offsets      *offsetCache
+	declarations declarations
+	tasks        sync.WaitGroup
+	started      atomic.Bool
+	// repairing lets one repair run at a time.
+	repairing sync.Mutex
+
+	// mu guards what follows, and the sources' progress.
+	mu         sync.RWMutex
+	sources    []*source // by name
+	discovered time.Time
+	expiry     expiry
+	problems   map[string]error
+	scopes     scopeCache
+}
+
+// Run serves the API on telemetry's listener until ctx ends.
+func Run(ctx context.Context, cfg Config, telemetry *run.Telemetry) (err error) {
+	q := &quality{cfg: cfg, telemetry: telemetry, log: telemetry.Log.Named(service), problems: map[string]error{}}
+	telemetry.SetHealth(service, run.ErrStarting)
+	q.serve()
+	if q.history, err = history.Open(ctx, cfg.ClickHouse); err != nil {
+		return err
+	}
+	defer q.history.Close()
+	if q.client, err = kafka.Connect(ctx, cfg.Kafka, q.log); err != nil {
+		return err
+	}
+	defer q.client.Close()
+	if err := q.history.Migrate(ctx); err != nil {
+		return err
+	}
+	if q.journal, err = journal.Open(ctx, cfg.ClickHouse); err != nil {
+		return err
+	}
+	defer q.journal.Close()
+	q.auditor = audit.New(q.history, q.client, cfg.Kafka.Options(q.log), cfg.Kafka.Namespace)
+	q.incidents, q.offsets = newIncidents(q.journal, q.log), &offsetCache{admin: kadm.NewClient(q.client)}
+
+	identity, err := q.history.Identity(ctx)
+	if err != nil {
+		return err
+	}
+	parent := ctx
+	ctx, cancel := context.WithCancelCause(parent)
+	defer q.tasks.Wait()
+	defer cancel(nil)
+	if err := q.start(ctx); err != nil {
+		return err
+	}
+	q.repeat(ctx, "find history", time.Second, func(ctx context.Context) error {
+		now, err := q.history.Identity(ctx)
+		if err == nil && now != identity {
+			cancel(run.Stopf("history was dropped and made again, so what this process has proved no longer holds: start it again"))
+		}
+		return err
+	})
+	q.log.Info("auditing", zap.String("database", cfg.ClickHouse.Database), zap.Bool("auto_repair", cfg.AutoRepair))
+	telemetry.SetHealth(service, nil)
+	<-ctx.Done()
+	if parent.Err() == nil {
+		return context.Cause(ctx)
+	}
+	last, done := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer done()
+	return q.declarations.flush(last, q.journal)
+}
+
+func (q *quality) start(ctx context.Context) error {
+	discover := func(step context.Context) error { return q.discover(ctx, step) }
+	for _, task := range []struct {
+		name   string
+		period time.Duration
+		step   func(context.Context) error
+	}{
+		{"read incidents", 500 * time.Millisecond, q.incidents.refresh},
+		{"read retention", 5 * time.Second, q.refreshExpiry},
+		{"find sources", time.Second, discover},
+	} {
+		if err := task.step(ctx); err != nil {
+			return fmt.Errorf("%s: %w", task.name, err)
+		}
+		q.repeat(ctx, task.name, task.period, task.step)
+	}
+	q.repeat(ctx, "save answers", time.Second, func(ctx context.Context) error { return q.declarations.flush(ctx, q.journal) })
+	q.repeat(ctx, "tend incidents", time.Second, newTender(q).step)
+	if q.cfg.RecheckShare > 0 {
+		q.repeat(ctx, "check old ranges", time.Second, (&rechecker{q: q}).step)
+	}
+	if q.cfg.Webhook != "" {
+		q.repeat(ctx, "call the webhook", time.Second, newWebhook(q).step)
+	}
+	q.telemetry.Register(collector{q})
+	q.started.Store(true)
+	return nil
+}
+
+// repeat runs step until ctx ends, pausing for period. Its failures show in the status.
+func (q *quality) repeat(ctx context.Context, name string, period time.Duration, step func(context.Context) error) {
+	log := run.Sparing(q.log)
+	q.tasks.Go(func() {
+		var backoff run.Backoff
+		for run.Sleep(ctx, period) == nil {
+			bounded, cancel := context.WithTimeout(ctx, stepTime)
+			err := step(bounded)
+			cancel()
+			if ctx.Err() != nil {
+				return
+			}
+			q.report(name, err)
+			if err == nil {
+				backoff = run.Backoff{}
+			} else {
+				log.Warn("cannot "+name+"; trying again", zap.Error(err))
+				_ = backoff.Wait(ctx)
+			}
+		}
+	})
+}
+
+func (q *quality) report(task string, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if err == nil {
+		delete(q.problems, task)
+	} else {
+		q.problems[task] = err
+	}
+	q.telemetry.SetHealth(service, q.staleness())
+}
+
+// staleness says why nothing can be called ready, or is nil. It needs mu.
+func (q *quality) staleness() error {
+	switch {
+	case time.Since(q.incidents.refreshed()) > staleAfter:
+		return fmt.Errorf("quality cannot read incidents from ClickHouse at %s", q.cfg.ClickHouse.Address)
+	case time.Since(q.discovered) > staleAfter:
+		return fmt.Errorf("quality cannot list sources in Kafka at %s", strings.Join(q.cfg.Kafka.Brokers, ","))
+	default:
+		return nil
+	}
+}
+
+// discover follows every source that is configured, has a ledger or once had one.
+func (q *quality) discover(lasting, ctx context.Context) error {
+	topics, err := kadm.NewClient(q.client).ListTopics(ctx)
+	if err != nil {
+		return err
+	}
+	var names []string
+	if q.discovered.IsZero() {
+		if names, err = q.journal.Sources(ctx); err != nil {
+			return err
+		}
+		for name := range q.cfg.Sources {
+			names = append(names, name)
+		}
+	}
+	for name := range topics {
+		if source, ok := strings.CutPrefix(name, q.cfg.Kafka.Namespace.Ledger("")); ok {
+			names = append(names, source)
+		}
+	}
+	for _, name := range names {
+		at, known := slices.BinarySearchFunc(q.sources, name, func(s *source, name string) int { return strings.Compare(s.name, name) })
+		if known {
+			continue
+		}
+		s, err := q.follow(lasting, ctx, name)
+		if err != nil {
+			return err
+		}
+		q.mu.Lock()
+		q.sources = slices.Insert(q.sources, at, s)
+		q.scopes.clear()
+		q.mu.Unlock()
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.discovered = time.Now()
+	return nil
+}

@@ -1,0 +1,247 @@
+package quality
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"connectrpc.com/connect"
+
+	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+	"github.com/tidemark-cdc/tidemark/services/internal/proof/audit"
+	"github.com/tidemark-cdc/tidemark/services/internal/store/journal"
+)
+
+// The codes of an answer.
+const (
+	CodeReady         = "ready"
+	CodeWaiting       = "waiting"
+	CodeNeedsOperator = "needs_operator"
+	CodeNever         = "never"
+)
+
+var codesByGravity = []string{CodeReady, CodeWaiting, CodeNeedsOperator, CodeNever}
+
+const (
+	pollPeriod         = 50 * time.Millisecond
+	maxListedIncidents = 100
+)
+
+// Ready implements the API.
+func (q *quality) Ready(ctx context.Context, request *tidemarkv1.ReadyRequest) (*tidemarkv1.ReadyResponse, error) {
+	qn, err := parseQuestion(request)
+	if err != nil {
+		return nil, connect.NewError(connect.CodeInvalidArgument, err)
+	}
+	deadline := time.Now().Add(qn.wait)
+	for {
+		answer, err := q.answer(ctx, qn)
+		if err != nil {
+			return nil, err
+		}
+		if answer.GetReady() {
+			for _, pattern := range qn.tables {
+				q.declarations.add(journal.Declaration{Pattern: pattern, Stage: qn.stage, Since: qn.since, Until: qn.until})
+			}
+		}
+		left := time.Until(deadline)
+		if answer.GetReady() || answer.GetCode() == CodeNever || left <= 0 || run.Sleep(ctx, min(left, pollPeriod)) != nil {
+			return answer, nil
+		}
+	}
+}
+
+// verdict builds an answer, keeping the gravest objection.
+type verdict struct {
+	question
+	stage stage
+	// starts is where partitions begin, for the stage kafka.
+	starts    offsets
+	answer    *tidemarkv1.ReadyResponse
+	watermark change.Micros
+	from      change.Micros
+	bySource  map[*source]change.Micros
+}
+
+func (v *verdict) object(code, source, format string, args ...any) {
+	a := v.answer
+	if slices.Index(codesByGravity, code) > slices.Index(codesByGravity, a.GetCode()) {
+		a.Code, a.Reason = code, fmt.Sprintf(format, args...)
+	}
+	if source != "" && !slices.Contains(a.GetBlockingSources(), source) {
+		a.BlockingSources = append(a.BlockingSources, source)
+	}
+}
+
+func (q *quality) answer(ctx context.Context, qn question) (*tidemarkv1.ReadyResponse, error) {
+	v := &verdict{
+		question: qn, watermark: forever, from: qn.since, bySource: map[*source]change.Micros{},
+		answer: &tidemarkv1.ReadyResponse{Code: CodeReady, Reason: "every change of the period is proved to be in " + qn.stage, Until: timestamp(qn.until)},
+	}
+	if !q.started.Load() {
+		v.object(CodeWaiting, "", "quality is starting")
+		return v.answer, nil
+	}
+	if v.stage = q.stage(ctx, qn.stage); qn.stage == stageKafka {
+		v.starts, v.stage.err = q.offsets.starts(ctx, q.topicsOf(qn.tables))
+	}
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	for _, err := range []error{q.staleness(), v.stage.err} {
+		if err != nil {
+			v.object(CodeWaiting, "", "%v", err)
+		}
+	}
+	for _, text := range qn.tables {
+		sc, err := q.scope(text)
+		if err != nil {
+			return nil, connect.NewError(connect.CodeInvalidArgument, fmt.Errorf("table: %w", err))
+		}
+		unheard := func(f feed) bool { return len(f.source.periods) == 0 || !f.source.current }
+		if !sc.exists && len(q.sources) > 0 && !slices.ContainsFunc(sc.feeds, unheard) {
+			return nil, connect.NewError(connect.CodeNotFound, fmt.Errorf("table: no source captures a table named %s", text))
+		}
+		q.judge(v, sc)
+	}
+	return q.conclude(v), nil
+}
+
+func (q *quality) topicsOf(tables []string) (topics []string) {
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	for _, text := range tables {
+		if sc, err := q.scope(text); err == nil { // the caller reports a bad pattern
+			for _, f := range sc.feeds {
+				topics = append(topics, f.topics...)
+			}
+		}
+	}
+	slices.Sort(topics)
+	return slices.Compact(topics)
+}
+
+func (q *quality) judge(v *verdict, sc *scope) {
+	if !sc.exists || len(sc.feeds) == 0 {
+		v.object(CodeWaiting, "", "no source has reported %s yet", sc.pattern)
+	}
+	needed := v.until + microsIn(sc.window)
+	for _, f := range sc.feeds {
+		s := f.source
+		watermark := v.stage.watermark(s, append([]string{}, f.topics...))
+		if earlier, seen := v.bySource[s]; !seen || watermark < earlier {
+			v.bySource[s] = watermark
+		}
+		v.watermark = min(v.watermark, watermark)
+		if len(s.periods) == 0 {
+			v.object(CodeWaiting, s.name, "source %s has not reported yet", s.name)
+			continue
+		}
+		q.judgeCoverage(v, sc, f, needed)
+		if watermark < needed {
+			v.object(CodeWaiting, s.name, "%s", v.lag(sc, s, watermark, needed))
+		}
+	}
+	// Read after the watermarks, which pass an incident only once it is stored.
+	for _, i := range q.incidents.standing() {
+		from := func(f feed) bool { return f.source.name == i.GetSource() }
+		last := needed
+		if i.GetKind() == kindLate { // its times are business times
+			last = v.until
+		}
+		if suffers(v.stage.name, i) && micros(i.GetFirstTime()) <= last && micros(i.GetLastTime()) >= v.since &&
+			concerns(audit.NameOf(i), sc.pattern) && slices.ContainsFunc(sc.feeds, from) {
+			q.judgeIncident(v, i)
+		}
+	}
+}
+
+func (v *verdict) lag(sc *scope, s *source, watermark, needed change.Micros) string {
+	stage := v.stage.name
+	if s.published.watermark() < needed {
+		stage, watermark = stageCapture, s.published.watermark()
+	}
+	reason := fmt.Sprintf("source %s has reached %s in the stage %s", s.name, showTime(watermark), stage)
+	if sc.window > 0 {
+		reason += fmt.Sprintf(", and %s waits %s for late rows", sc.pattern, sc.window)
+	}
+	return reason
+}
+
+func (q *quality) judgeCoverage(v *verdict, sc *scope, f feed, needed change.Micros) {
+	s := f.source
+	var expired change.Micros
+	switch v.stage.name {
+	case stageHistory:
+		expired = q.expiry.upTo[sc.keep][s.name]
+	case stageKafka:
+		for p, marks := range s.marks {
+			if slices.Contains(f.topics, p.topic) {
+				expired = max(expired, deletedUpTo(marks, v.starts[p]))
+			}
+		}
+	}
+	first := v.since
+	if first == 0 {
+		first, v.from = v.until, max(v.from, f.since, expired+1)
+	}
+	switch {
+	case first < f.since:
+		v.object(CodeNever, s.name, "source %s has captured %s only since %s", s.name, sc.pattern, showTime(f.since))
+	case needed >= f.end:
+		v.object(CodeNever, s.name, "source %s stopped capturing %s at %s", s.name, sc.pattern, showTime(f.end))
+	case first <= expired:
+		v.object(CodeNever, s.name, "the changes of %s up to %s have expired from %s", sc.pattern, showTime(expired), v.stage.name)
+	}
+}
+
+func (q *quality) judgeIncident(v *verdict, i *tidemarkv1.Incident) {
+	list := &v.answer.Incidents
+	switch {
+	case i.GetState() == stateAcknowledged:
+		list = &v.answer.Exceptions
+	case q.repairsItself(i):
+		v.object(CodeWaiting, i.GetSource(), "incident %s is being repaired: %s", i.GetId(), i.GetDetail())
+	case i.GetRepairable():
+		v.object(CodeNeedsOperator, i.GetSource(), "incident %s: %s; run `tidemark repair %[1]s`", i.GetId(), i.GetDetail())
+	default:
+		v.object(CodeNeedsOperator, i.GetSource(), "incident %s: %s; to go on regardless, run `tidemark incidents acknowledge %[1]s --reason ...`", i.GetId(), i.GetDetail())
+	}
+	// Every exception is listed, as "ready" holds only apart from them.
+	if (list == &v.answer.Exceptions || len(*list) < maxListedIncidents) && !slices.Contains(*list, i) {
+		*list = append(*list, i)
+	}
+}
+
+func (q *quality) conclude(v *verdict) *tidemarkv1.ReadyResponse {
+	a := v.answer
+	a.Ready, a.Since = a.GetCode() == CodeReady, timestamp(v.from)
+	if v.watermark != forever {
+		a.Watermark = timestamp(v.watermark)
+	}
+	if a.GetReady() && len(a.GetExceptions()) > 0 {
+		a.Reason += ", apart from the acknowledged exceptions"
+	}
+	for _, s := range q.sources {
+		watermark, feeds := v.bySource[s]
+		if !feeds {
+			continue
+		}
+		for _, st := range builtInStages {
+			a.Stages = append(a.Stages, st.status(s, st.watermark(s, nil), nil))
+		}
+		if v.stage.committed != nil {
+			a.Stages = append(a.Stages, v.stage.status(s, watermark, nil))
+		}
+	}
+	return a
+}
+
+func showTime(m change.Micros) string {
+	if m == 0 {
+		return "no instant"
+	}
+	return m.Time().Format(time.RFC3339Nano)
+}

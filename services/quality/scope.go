@@ -1,0 +1,143 @@
+package quality
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+)
+
+const maxScopes = 50_000
+
+// scope is what an answer needs to know about a table name or pattern, whatever
+// the instant.
+type scope struct {
+	pattern change.Pattern
+	// exists is set if some source has a table that it names.
+	exists bool
+	feeds  []feed
+	// window is the longest of its tables, and keep the shortest.
+	window, keep time.Duration
+}
+
+// feed is a source that can feed a scope.
+type feed struct {
+	source *source
+	// The source captured all the tables from since, and until before end.
+	since, end change.Micros
+	topics     []string
+}
+
+// scopeCache is cleared under the service's write lock, and filled under its read lock.
+type scopeCache struct {
+	mu     sync.Mutex
+	byText map[string]*scope
+}
+
+func (c *scopeCache) clear() { c.byText = nil }
+
+// scope needs the service's lock.
+func (q *quality) scope(text string) (*scope, error) {
+	c := &q.scopes
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if sc := c.byText[text]; sc != nil {
+		return sc, nil
+	}
+	pattern, err := change.ParsePattern(text, false)
+	if err != nil {
+		return nil, err
+	}
+	if c.byText == nil || len(c.byText) >= maxScopes {
+		c.byText = map[string]*scope{}
+	}
+	c.byText[text] = q.resolve(pattern, q.tablesOf(pattern))
+	return c.byText[text], nil
+}
+
+func (q *quality) tablesOf(pattern change.Pattern) []change.Name {
+	found := map[change.Name]bool{}
+	for _, s := range q.sources {
+		if name, literal := pattern.Literal(); literal {
+			if s.published.tables[name] != nil {
+				return []change.Name{name}
+			}
+			continue
+		}
+		for name := range s.published.tables {
+			if name.Table != "" && pattern.Match(name) {
+				found[name] = true
+			}
+		}
+	}
+	return slices.Collect(maps.Keys(found))
+}
+
+func (q *quality) resolve(pattern change.Pattern, tables []change.Name) *scope {
+	sc := &scope{pattern: pattern, exists: len(tables) > 0}
+	for _, name := range tables {
+		keep := q.expiry.keep(name)
+		sc.keep = min(cmp.Or(sc.keep, keep), keep)
+		if rule := q.cfg.businessTime(name); rule != nil {
+			sc.window = max(sc.window, rule.Window)
+		}
+	}
+	for _, s := range q.sources {
+		if f, ok := q.feed(s, pattern, tables); ok {
+			sc.feeds = append(sc.feeds, f)
+		}
+	}
+	return sc
+}
+
+// feed errs towards counting a source in: one that is behind may have tables
+// that nobody has heard of yet.
+func (q *quality) feed(s *source, pattern change.Pattern, tables []change.Name) (feed, bool) {
+	f := feed{source: s, end: forever}
+	probe, literal := pattern.Literal()
+	if !literal {
+		if probe.Table = ""; strings.ContainsAny(probe.Database, "*?") {
+			probe.Database = ""
+		}
+	}
+	configured, listed := q.cfg.Sources[s.name]
+	if len(s.periods) == 0 {
+		return f, !listed || configured.Match(probe)
+	}
+	current := s.periods[len(s.periods)-1]
+	feeds, topics := current.filter.Match(probe), map[string]bool{}
+	if feeds {
+		f.since = change.Micros(s.periods[0].GetSince())
+	}
+	for _, name := range tables {
+		if since, end, ever := s.coverage(name); ever {
+			feeds, f.since, f.end = true, max(f.since, since), min(f.end, end)
+			for _, p := range s.periods {
+				topics[q.cfg.Kafka.Namespace.Data(cmp.Or(p.GetSelection().GetTopicNames()[name.Database], name.Database))] = true
+			}
+		}
+	}
+	f.topics = slices.Sorted(maps.Keys(topics))
+	return f, feeds
+}
+
+// coverage returns the last unbroken time in which the source selected a table.
+func (s *source) coverage(name change.Name) (since, end change.Micros, ever bool) {
+	end = forever
+	for _, p := range slices.Backward(s.periods) {
+		switch {
+		case p.filter.Match(name):
+			since, ever = change.Micros(p.GetSince()), true
+		case ever:
+			return since, end, true
+		default:
+			// The transactions of the last instant before may be on either side.
+			end = change.Micros(p.GetSince()) - 1
+		}
+	}
+	return since, end, ever
+}

@@ -1,0 +1,127 @@
+package quality
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/proof/audit"
+)
+
+// The stages, in the order in which a change reaches them.
+const (
+	stageSource  = "source"
+	stageCapture = "capture"
+	stageKafka   = "kafka"
+	stageHistory = "history"
+	groupPrefix  = "group:"
+)
+
+// source is what quality knows of one source. Each follower changes only its own
+// part, under the service's lock, and reads that part without it.
+type source struct {
+	name string
+	// current is set once the head of the ledger has been reached, after which a
+	// table that is unknown does not exist.
+	current bool
+	// published follows the ledger's head, and loaded what is proved in history.
+	published, loaded progress
+	periods           []period
+	marks             map[partition]*tidemarkv1.PartitionMarks
+}
+
+// progress is how far a stage has come through a ledger.
+type progress struct {
+	next       int64
+	checkpoint *tidemarkv1.Checkpoint
+	at         int64 // when the last entry was published
+	tables     map[change.Name]*tidemarkv1.TableProgress
+	changes    uint64
+}
+
+func (p *progress) watermark() change.Micros { return change.Micros(p.checkpoint.GetWatermark()) }
+
+func (p *progress) restore(stored *tidemarkv1.Progress) {
+	*p = progress{next: stored.GetNextOffset(), checkpoint: stored.GetCheckpoint(), at: stored.GetPublished(), tables: map[change.Name]*tidemarkv1.TableProgress{}}
+	for _, t := range stored.GetTables() {
+		p.tables[audit.NameOf(t)] = t
+		p.changes += t.GetChanges()
+	}
+}
+
+func (p *progress) stored() *tidemarkv1.Progress {
+	return &tidemarkv1.Progress{NextOffset: p.next, Checkpoint: p.checkpoint, Published: p.at, Tables: slices.Collect(maps.Values(p.tables))}
+}
+
+func (p *progress) table(name change.Name) *tidemarkv1.TableProgress {
+	t := p.tables[name]
+	if t == nil {
+		t = &tidemarkv1.TableProgress{Database: name.Database, Table: name.Table}
+		p.tables[name] = t
+	}
+	return t
+}
+
+func (p *progress) pass(e entry) {
+	p.next, p.checkpoint, p.at = e.offset+1, e.GetCheckpoint(), max(p.at+1, e.GetPublished())
+	for _, tally := range e.GetTables() {
+		t := p.table(audit.NameOf(tally))
+		t.Changes, t.LastTime = t.GetChanges()+tally.GetCount(), tally.GetLastTime()
+		p.changes += tally.GetCount()
+	}
+}
+
+// period is a stretch of time under one selection. It lasts until the next.
+type period struct {
+	*tidemarkv1.SelectionPeriod
+	filter change.Filter
+}
+
+func newPeriod(stored *tidemarkv1.SelectionPeriod) (period, error) {
+	s := stored.GetSelection()
+	filter, err := change.ParseFilter(s.GetInclude(), s.GetExclude(), s.GetFoldCase())
+	return period{stored, filter}, err
+}
+
+// follow restores a source and starts its two followers.
+func (q *quality) follow(lasting, ctx context.Context, name string) (*source, error) {
+	published, err := q.journal.Progress(ctx, name, stageKafka)
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := q.journal.Progress(ctx, name, stageHistory)
+	if err != nil {
+		return nil, err
+	}
+	s := &source{name: name, marks: map[partition]*tidemarkv1.PartitionMarks{}}
+	s.published.restore(published)
+	s.loaded.restore(loaded)
+	for _, stored := range published.GetPeriods() {
+		p, err := newPeriod(stored)
+		if err != nil {
+			return nil, err
+		}
+		s.periods = append(s.periods, p)
+	}
+	for _, marks := range published.GetPartitions() {
+		s.marks[partition{marks.GetTopic(), marks.GetPartition()}] = marks
+	}
+	topic := q.cfg.Kafka.Namespace.Ledger(name)
+	starts, err := q.offsets.starts(ctx, []string{topic})
+	if err != nil {
+		return nil, err
+	}
+	whole := starts[partition{topic, 0}] == 0
+	head, headErr := q.openLedger(lasting, name, &s.published, whole)
+	tail, tailErr := q.openLedger(lasting, name, &s.loaded, whole)
+	if err := cmp.Or(headErr, tailErr); err != nil {
+		return nil, err
+	}
+	q.repeat(lasting, "follow the ledger of "+name, 100*time.Millisecond, (&publishedFollower{q: q, source: s, ledger: head}).step)
+	q.repeat(lasting, "audit the history of "+name, 200*time.Millisecond, (&historyFollower{q: q, source: s, ledger: tail}).step)
+	return s, nil
+}

@@ -1,0 +1,98 @@
+package quality
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+)
+
+// stage is a stage at one moment. Its methods need the service's lock.
+type stage struct {
+	name string
+	// committed has a group's offsets, or err why they are unknown.
+	committed offsets
+	err       error
+}
+
+var builtInStages = []stage{{name: stageSource}, {name: stageCapture}, {name: stageKafka}, {name: stageHistory}}
+
+func (q *quality) stage(ctx context.Context, name string) stage {
+	st := stage{name: name}
+	if group, ok := strings.CutPrefix(name, groupPrefix); ok {
+		st.committed, st.err = q.offsets.committed(ctx, group)
+	}
+	return st
+}
+
+func (q *quality) watchedStages(ctx context.Context) []stage {
+	stages := slices.Clone(builtInStages)
+	for _, group := range q.cfg.Groups {
+		stages = append(stages, q.stage(ctx, groupPrefix+group))
+	}
+	return stages
+}
+
+// watermark returns the time up to which a source's changes have reached the
+// stage. A group is judged on the given topics, or with nil on those that it reads.
+func (st stage) watermark(s *source, topics []string) change.Micros {
+	published := s.published.watermark()
+	switch st.name {
+	case stageSource:
+		return change.Micros(s.published.checkpoint.GetTime())
+	case stageCapture, stageKafka:
+		return published
+	case stageHistory:
+		// The head finds the notices, so history cannot be ahead of it.
+		return min(published, s.loaded.watermark())
+	}
+	if topics == nil {
+		if len(st.committed) == 0 {
+			return 0
+		}
+		for p := range st.committed {
+			topics = append(topics, p.topic)
+		}
+	}
+	for p, marks := range s.marks {
+		if slices.Contains(topics, p.topic) {
+			published = min(published, consumedUpTo(marks, st.committed[p]))
+		}
+	}
+	return published
+}
+
+// suffers reports whether an incident bears on a stage.
+func suffers(stage string, i *tidemarkv1.Incident) bool {
+	switch {
+	case i.GetKind() == kindDelay: // the watermark says that already
+		return false
+	case i.GetStage() == stageKafka && i.GetKind() == kindMissing: // history has an audit of its own
+		return stage != stageCapture && stage != stageHistory
+	default:
+		return i.GetStage() != stageHistory || stage == stageHistory
+	}
+}
+
+// status describes a source in the stage, for one table or with nil for all.
+func (st stage) status(s *source, watermark change.Micros, table *change.Name) *tidemarkv1.StageStatus {
+	status := &tidemarkv1.StageStatus{Source: s.name, Stage: st.name, Watermark: timestamp(watermark)}
+	if watermark > 0 && st.name != stageSource {
+		status.DelaySeconds = max(0, time.Since(watermark.Time()).Round(time.Millisecond).Seconds())
+	}
+	counted := &s.published
+	if st.name == stageHistory {
+		counted = &s.loaded
+	}
+	switch {
+	case strings.HasPrefix(st.name, groupPrefix): // offsets give no count
+	case table != nil:
+		status.Changes = counted.tables[*table].GetChanges()
+	default:
+		status.Changes = counted.changes
+	}
+	return status
+}

@@ -1,0 +1,116 @@
+package quality
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"connectrpc.com/connect"
+
+	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/proof/audit"
+)
+
+// Status implements the API.
+func (q *quality) Status(ctx context.Context, request *tidemarkv1.StatusRequest) (*tidemarkv1.StatusResponse, error) {
+	filter, err := change.ParseFilter(request.GetTable(), nil, false)
+	if err != nil {
+		return nil, connect.NewError(connect.CodeInvalidArgument, fmt.Errorf("table: %w", err))
+	}
+	for _, rule := range q.cfg.BusinessTimes {
+		filter.Include = append(filter.Include, rule.Pattern)
+	}
+	stages := q.watchedStages(ctx)
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	status := &tidemarkv1.StatusResponse{Stages: q.stageStatuses(stages), Incidents: q.incidents.open(nil)}
+	for _, task := range slices.Sorted(maps.Keys(q.problems)) {
+		status.Problems = append(status.Problems, fmt.Sprintf("cannot %s: %v", task, q.problems[task]))
+	}
+	for _, st := range stages {
+		if st.err != nil {
+			status.Problems = append(status.Problems, st.err.Error())
+		}
+	}
+	var names []change.Name
+	for _, pattern := range filter.Include {
+		names = append(names, q.tablesOf(pattern)...)
+	}
+	slices.SortFunc(names, func(a, b change.Name) int {
+		return cmp.Or(cmp.Compare(a.Database, b.Database), cmp.Compare(a.Table, b.Table))
+	})
+	held := map[change.Name][]*tidemarkv1.Incident{}
+	for _, i := range status.GetIncidents() {
+		held[audit.NameOf(i)] = append(held[audit.NameOf(i)], i)
+	}
+	for _, name := range slices.Compact(names) {
+		status.Tables = append(status.Tables, q.tableStatus(name, slices.Concat(held[name], held[change.Name{Database: name.Database}], held[change.Name{}])))
+	}
+	return status, nil
+}
+
+func (q *quality) stageStatuses(stages []stage) (statuses []*tidemarkv1.StageStatus) {
+	for _, s := range q.sources {
+		for _, st := range stages {
+			statuses = append(statuses, st.status(s, st.watermark(s, nil), nil))
+		}
+	}
+	return statuses
+}
+
+func (q *quality) tableStatus(name change.Name, open []*tidemarkv1.Incident) *tidemarkv1.TableStatus {
+	status := &tidemarkv1.TableStatus{Database: name.Database, Table: name.Table}
+	var lateness []uint64
+	for _, s := range q.sources {
+		published := s.published.tables[name]
+		if published == nil {
+			continue
+		}
+		lateness = addCounts(lateness, s.loaded.tables[name].GetLateness())
+		status.Stages = append(status.Stages, builtInStages[0].status(s, change.Micros(published.GetLastTime()), &name))
+		for _, st := range builtInStages[1:] {
+			watermark := st.watermark(s, nil)
+			for _, i := range open {
+				if i.GetSource() == s.name && suffers(st.name, i) {
+					watermark = min(watermark, micros(i.GetFirstTime())-1)
+				}
+			}
+			status.Stages = append(status.Stages, st.status(s, watermark, &name))
+		}
+	}
+	if rule := q.cfg.businessTime(name); rule != nil {
+		status.Drift = describeDrift(rule, lateness)
+	}
+	return status
+}
+
+// Cursor implements the API.
+func (q *quality) Cursor(context.Context, *tidemarkv1.CursorRequest) (*tidemarkv1.CursorResponse, error) {
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	if err := q.staleness(); err != nil {
+		return nil, connect.NewError(connect.CodeUnavailable, err)
+	}
+	response := new(tidemarkv1.CursorResponse)
+	for _, s := range q.sources {
+		loaded, published := s.loaded.checkpoint, s.published.checkpoint
+		cursor := &tidemarkv1.SourceCursor{Source: s.name, Epoch: loaded.GetEpoch(), Uow: audit.WholeUOW(loaded)}
+		holdAt := func(epoch, uow uint64, incident string) {
+			if cmp.Or(cmp.Compare(epoch, cursor.GetEpoch()), cmp.Compare(uow, cursor.GetUow())) < 0 {
+				cursor.Epoch, cursor.Uow, cursor.HeldBy = epoch, uow, incident
+			}
+		}
+		holdAt(published.GetEpoch(), audit.WholeUOW(published), "")
+		for _, i := range q.incidents.standing() {
+			// A late row is no trouble to a job that reads by cursor.
+			if i.GetState() == stateOpen && i.GetSource() == s.name && suffers(stageHistory, i) && i.GetKind() != kindLate {
+				holdAt(i.GetEpoch(), i.GetUowBefore(), i.GetId())
+			}
+		}
+		response.Cursors = append(response.Cursors, cursor)
+	}
+	return response, nil
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+)
+
+const shownIncidents = 10
+
+func newStatusCommand(o *options) *cobra.Command {
+	cmd := &cobra.Command{Use: "status [TABLE...]", Short: "Show each stage, its lag and what is wrong", Example: "  tidemark status 'shop.*'"}
+	return asking(o, cmd, func(ctx context.Context, client qualityClient, tables []string) (*tidemarkv1.StatusResponse, error) {
+		return client.Status(ctx, &tidemarkv1.StatusRequest{Table: tables})
+	}, showStatus)
+}
+
+func showStatus(w io.Writer, status *tidemarkv1.StatusResponse) bool {
+	fmt.Fprintln(w, "SOURCE\tSTAGE\tWATERMARK\tLAG\tCHANGES")
+	for _, s := range status.GetStages() {
+		fmt.Fprintf(w, "%s\t%s\n", oneLine(s.GetSource()), stageColumns(s))
+	}
+	if len(status.GetTables()) > 0 {
+		fmt.Fprintln(w, "\nTABLE\tSOURCE\tSTAGE\tWATERMARK\tLAG\tCHANGES")
+	}
+	for _, t := range status.GetTables() {
+		for _, s := range t.GetStages() {
+			fmt.Fprintf(w, "%s\t%s\t%s\n", tableName(t), oneLine(s.GetSource()), stageColumns(s))
+		}
+	}
+	fmt.Fprintln(w)
+	for _, t := range status.GetTables() {
+		if d := t.GetDrift(); d.GetRows() > 0 {
+			fmt.Fprintf(w, "%s: of %d rows, half came within %s of their %s, 99%% within %s and all within %s. The window is %s; suggested: %s.\n",
+				tableName(t), d.GetRows(), seconds(d.GetMedianSeconds()), oneLine(d.GetColumn()), seconds(d.GetP99Seconds()), seconds(d.GetMaxSeconds()),
+				seconds(d.GetWindowSeconds()), seconds(d.GetSuggestedWindowSeconds()))
+		}
+	}
+	for _, problem := range status.GetProblems() {
+		fmt.Fprintln(w, "Quality", oneLine(problem))
+	}
+	open := status.GetIncidents()
+	showIncidents(w, open[:min(len(open), shownIncidents)])
+	switch {
+	case len(open) > shownIncidents:
+		fmt.Fprintf(w, "%d more incidents are open; `tidemark incidents` lists them.\n", len(open)-shownIncidents)
+	case len(status.GetStages()) == 0:
+		fmt.Fprintln(w, "No source has reported in this namespace.")
+	case len(open) == 0:
+		fmt.Fprintln(w, "No incident is open.")
+	}
+	return true
+}
+
+func stageColumns(s *tidemarkv1.StageStatus) string {
+	lag, changes := "-", fmt.Sprint(s.GetChanges())
+	if s.GetWatermark() != nil && s.GetStage() != "source" {
+		lag = seconds(s.GetDelaySeconds()).String()
+	}
+	if strings.HasPrefix(s.GetStage(), "group:") {
+		changes = "-"
+	}
+	return strings.Join([]string{oneLine(s.GetStage()), instant(s.GetWatermark()), lag, changes}, "\t")
+}
+
+func seconds(s float64) time.Duration {
+	return time.Duration(min(s, 9e9) * float64(time.Second)).Round(100 * time.Millisecond)
+}
+
+func instant(t *timestamppb.Timestamp) string {
+	if t == nil {
+		return "none yet"
+	}
+	return t.AsTime().Format(timeLayout)
+}
+
+func tableName(m interface {
+	GetDatabase() string
+	GetTable() string
+},
+) string {
+	if m.GetDatabase() == "" {
+		return "all tables"
+	}
+	return oneLine(change.Name{Database: m.GetDatabase(), Table: m.GetTable()}.String())
+}
