@@ -53,9 +53,11 @@ CREATE TABLE IF NOT EXISTS {database}.quality_declarations
     stage    LowCardinality(String),
     since    Int64,
     until    Int64,
-    declared Int64
+    declared Int64,
+    -- The changes up to here were there when the answer was given.
+    watermark Int64
 )
-ENGINE = ReplacingMergeTree
+ENGINE = MergeTree
 ORDER BY (until, since, pattern, stage)
 TTL toDateTime(intDiv(declared, 1000000)) + INTERVAL 90 DAY;
 

@@ -51,7 +51,7 @@ func (q *quality) compare(ctx context.Context, span *tidemarkv1.Span) (audit.Tab
 	q.mu.RLock()
 	defer q.mu.RUnlock()
 	maps.DeleteFunc(differ, func(name change.Name, _ bool) bool {
-		return time.UnixMicro(span.GetEntry().GetPublished()).Before(expiredBefore(q.expiry.keep(name)))
+		return q.expiry.mayHaveExpired(name, time.UnixMicro(span.GetEntry().GetPublished()))
 	})
 	return differ, nil
 }
@@ -67,7 +67,7 @@ func damageIncident(r history.Range, name change.Name, d *audit.Damage) *tidemar
 	incident := &tidemarkv1.Incident{
 		Kind: kindMissing, Stage: stageHistory, Source: r.Source, Database: name.Database, Table: name.Table,
 		Epoch: r.Epoch, FirstGsn: d.FirstGSN, LastGsn: d.LastGSN, FirstTime: timestamp(d.FirstTime), LastTime: timestamp(d.LastTime),
-		UowBefore: d.UOWBefore, SpanFirstGsn: r.First, SpanLastGsn: r.Last, Repairable: d.InKafka,
+		UowBefore: d.UOWBefore, SpanFirstGsn: r.First, SpanLastGsn: r.Last, Repairable: d.InKafka, DamagedRows: d.Missing + d.Duplicated + d.Altered,
 		Detail: fmt.Sprintf("rows in history: %d missing, %d duplicated, %d altered", d.Missing, d.Duplicated, d.Altered),
 	}
 	if d.Altered > 0 {

@@ -14,19 +14,24 @@ import (
 // declarations gathers the answers "ready", which are stored a moment after they are given.
 type declarations struct {
 	mu      sync.Mutex
-	unsaved map[journal.Declaration]change.Micros
+	unsaved map[journal.Declaration]journal.Declaration // by what was asked
 	// saving makes a flush wait for one that is under way.
 	saving sync.Mutex
 }
 
-func (d *declarations) add(declaration journal.Declaration) {
+func (d *declarations) add(qn question, watermark change.Micros) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.unsaved == nil {
-		d.unsaved = map[journal.Declaration]change.Micros{}
+		d.unsaved = map[journal.Declaration]journal.Declaration{}
 	}
-	if d.unsaved[declaration] == 0 {
-		d.unsaved[declaration] = change.MicrosOf(time.Now())
+	for _, pattern := range qn.tables {
+		asked := journal.Declaration{Pattern: pattern, Stage: qn.stage, Since: qn.since, Until: qn.until}
+		if _, again := d.unsaved[asked]; !again {
+			given := asked
+			given.Declared, given.Watermark = change.MicrosOf(time.Now()), watermark
+			d.unsaved[asked] = given
+		}
 	}
 }
 
@@ -36,11 +41,7 @@ func (d *declarations) flush(ctx context.Context, j *journal.Journal) error {
 	d.mu.Lock()
 	taken := maps.Clone(d.unsaved)
 	d.mu.Unlock()
-	rows := slices.Collect(maps.Keys(taken))
-	for i := range rows {
-		rows[i].Declared = taken[rows[i]]
-	}
-	if err := j.SaveDeclarations(ctx, rows); err != nil {
+	if err := j.SaveDeclarations(ctx, slices.Collect(maps.Values(taken))); err != nil {
 		return err
 	}
 	d.mu.Lock()

@@ -80,7 +80,7 @@ func (q *quality) reportLate(ctx context.Context, r history.Range, name change.N
 	var found []*tidemarkv1.Incident
 	for _, a := range late {
 		if slices.ContainsFunc(declared, func(d journal.Declaration) bool {
-			return d.Since <= a.Business && a.Business <= d.Until && d.Until+microsIn(rule.Window) < a.Time
+			return d.Since <= a.Business && a.Business <= d.Until && d.Watermark < a.Time
 		}) {
 			found = append(found, &tidemarkv1.Incident{
 				Kind: kindLate, Stage: stageCapture, Source: r.Source, Database: name.Database, Table: name.Table,

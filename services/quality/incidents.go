@@ -119,7 +119,11 @@ type subject struct {
 }
 
 func subjectOf(i *tidemarkv1.Incident) subject {
-	return subject{i.GetSource(), i.GetStage(), i.GetKind(), i.GetEpoch(), audit.NameOf(i)}
+	s := subject{i.GetSource(), i.GetStage(), i.GetKind(), i.GetEpoch(), audit.NameOf(i)}
+	if isDamage(i) { // its kind depends on what else is in the span
+		s.kind = ""
+	}
+	return s
 }
 
 func (in *incidents) bySubject() map[subject][]*tidemarkv1.Incident {
@@ -130,13 +134,25 @@ func (in *incidents) bySubject() map[subject][]*tidemarkv1.Incident {
 	return groups
 }
 
-// covered reports whether both ends of an incident's range are in known ones.
-// Replicas cut the ledger into different spans, and so can report the same damage in different pieces.
+// covered reports whether known incidents account for a finding. Replicas cut the
+// ledger into different spans, and so can report the same damage in different pieces.
 func covered(i *tidemarkv1.Incident, known []*tidemarkv1.Incident) bool {
 	has := func(gsn uint64) bool {
 		return slices.ContainsFunc(known, func(k *tidemarkv1.Incident) bool { return k.GetFirstGsn() <= gsn && gsn <= k.GetLastGsn() })
 	}
-	return has(i.GetFirstGsn()) && has(i.GetLastGsn())
+	estimated := isDamage(i) && !i.GetRepairable() // so its range is wider than the damage
+	return unaccounted(i, known) == 0 && (estimated || has(i.GetFirstGsn()) && has(i.GetLastGsn()))
+}
+
+// unaccounted returns how many damaged rows a finding has beyond those known in its range.
+func unaccounted(i *tidemarkv1.Incident, known []*tidemarkv1.Incident) uint64 {
+	rows := i.GetDamagedRows()
+	for _, k := range known {
+		if k.GetFirstGsn() <= i.GetLastGsn() && i.GetFirstGsn() <= k.GetLastGsn() {
+			rows -= min(rows, k.GetDamagedRows())
+		}
+	}
+	return rows
 }
 
 // unknown drops the findings that standing incidents already cover.
@@ -173,8 +189,8 @@ func (in *incidents) raise(ctx context.Context, found []*tidemarkv1.Incident) er
 			i, same[at] = wider, wider
 		default:
 			// Replicas that find the same thing give it the same id.
-			i.Id = fmt.Sprintf("%012x", xxh3.HashString(fmt.Sprint(subjectOf(i), i.GetFirstGsn(), i.GetLastGsn(), micros(i.GetFirstTime())))>>16)
-			i.State, i.Opened = stateOpen, timestamppb.Now()
+			i.Id = fmt.Sprintf("%012x", xxh3.HashString(fmt.Sprint(subjectOf(i), i.GetFirstGsn(), i.GetLastGsn(), micros(i.GetFirstTime()), i.GetDamagedRows()))>>16)
+			i.State, i.Opened, i.DamagedRows = stateOpen, timestamppb.Now(), unaccounted(i, same)
 			known[subjectOf(i)] = append(same, i)
 			in.log.Error("incident: "+i.GetKind(), zap.String("id", i.GetId()), zap.String("source", i.GetSource()), zap.String("stage", i.GetStage()),
 				zap.Stringer("table", audit.NameOf(i)), zap.Uint64("first_gsn", i.GetFirstGsn()), zap.String("detail", i.GetDetail()))

@@ -88,15 +88,17 @@ func (e entry) incident(kind, stage string, name change.Name, first, last int64,
 // hole returns the incident for what lies between the entry and the one before, if anything does.
 func (e entry) hole(stage string) *tidemarkv1.Incident {
 	cp, before := e.GetCheckpoint(), e.before
-	first, last := before.GetWatermark()+1, max(cp.GetTime(), cp.GetWatermark(), cp.GetSince())
+	last := max(cp.GetTime(), cp.GetWatermark(), cp.GetSince())
 	switch {
-	case before == nil:
+	case before == nil && (stage != stageHistory || e.GetFirstGsn() == 1):
 		return nil
-	case cp.GetEpoch() != before.GetEpoch():
-		return e.incident(kindGap, stageCapture, change.Name{}, first, last,
+	case before != nil && cp.GetEpoch() != before.GetEpoch():
+		incident := e.incident(kindGap, stageCapture, change.Name{}, before.GetWatermark()+1, last,
 			fmt.Sprintf("epoch %d ended at gsn %d, and what MySQL did before the next began was not captured", before.GetEpoch(), before.GetGsn()))
+		incident.EpochBefore, incident.UowBefore = before.GetEpoch(), audit.WholeUOW(before)
+		return incident
 	case e.GetFirstGsn() != before.GetGsn()+1:
-		incident := e.incident(kindGap, stage, change.Name{}, first, last, "the ledger's entries for these changes left Kafka before quality read them, so they cannot be proved")
+		incident := e.incident(kindGap, stage, change.Name{}, before.GetWatermark()+1, last, "the ledger's entries for these changes left Kafka before quality read them, so they cannot be proved")
 		incident.FirstGsn, incident.LastGsn = before.GetGsn()+1, e.GetFirstGsn()-1
 		return incident
 	default:

@@ -116,6 +116,8 @@ func (f *historyFollower) save(ctx context.Context, now bool) error {
 			}
 		}
 		f.unsaved = audit.Sum{}
-		return f.q.journal.SaveProgress(ctx, f.source.name, stageHistory, f.source.loaded.stored())
+		stored := f.source.loaded.stored()
+		stored.HistoryIdentity = f.q.identity
+		return f.q.journal.SaveProgress(ctx, f.source.name, stageHistory, stored)
 	})
 }

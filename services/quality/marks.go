@@ -27,14 +27,21 @@ func (s *source) mark(r *tidemarkv1.PartitionRange, watermarkBefore, lastTime in
 	key := partition{r.GetTopic(), r.GetPartition()}
 	p := s.marks[key]
 	// Offsets go back when a topic is made again.
-	if p == nil || r.GetFirstOffset() <= p.GetMarks()[len(p.GetMarks())-1].GetLastOffset() {
-		p = &tidemarkv1.PartitionMarks{Topic: key.topic, Partition: key.number, FirstOffset: r.GetFirstOffset()}
+	if p == nil || r.GetFirstOffset() <= lastMark(p).GetLastOffset() {
+		p = &tidemarkv1.PartitionMarks{Topic: key.topic, Partition: key.number, FirstOffset: r.GetFirstOffset(), DroppedUpTo: lastMark(p).GetLastTime()}
 		s.marks[key] = p
 	}
 	p.Marks = append(p.Marks, &tidemarkv1.Mark{LastOffset: r.GetLastOffset(), WatermarkBefore: watermarkBefore, LastTime: lastTime})
 	if len(p.GetMarks())%thinEvery == 0 {
 		p.Marks = thin(p.GetMarks(), lastTime)
 	}
+}
+
+func lastMark(p *tidemarkv1.PartitionMarks) *tidemarkv1.Mark {
+	if p == nil {
+		return nil
+	}
+	return p.GetMarks()[len(p.GetMarks())-1]
 }
 
 func thin(marks []*tidemarkv1.Mark, now int64) []*tidemarkv1.Mark {
@@ -73,7 +80,7 @@ func deletedUpTo(p *tidemarkv1.PartitionMarks, start int64) change.Micros {
 	}
 	m := markAt(p, start-1)
 	if m == nil {
-		m = p.GetMarks()[len(p.GetMarks())-1]
+		m = lastMark(p)
 	}
 	return change.Micros(m.GetLastTime())
 }

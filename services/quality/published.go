@@ -23,10 +23,15 @@ type publishedFollower struct {
 	source *source
 	ledger *ledger
 	saver  saver
+	short  map[partition]bool
+	looked time.Time
 	head   int64
 }
 
 func (f *publishedFollower) step(ctx context.Context) error {
+	if err := f.noteDropped(ctx); err != nil {
+		return err
+	}
 	for {
 		if err := f.ledger.fill(); err != nil {
 			return err
@@ -49,6 +54,31 @@ func (f *publishedFollower) step(ctx context.Context) error {
 	}
 }
 
+// noteDropped finds partitions that end before their last record, two looks in a row.
+func (f *publishedFollower) noteDropped(ctx context.Context) error {
+	if time.Since(f.looked) < 2*time.Second {
+		return nil
+	}
+	topics := map[string]bool{}
+	for p := range f.source.marks {
+		topics[p.topic] = true
+	}
+	ends, err := list(ctx, f.q.offsets.admin.ListEndOffsets, slices.Collect(maps.Keys(topics)))
+	if err != nil {
+		return err
+	}
+	f.q.mu.Lock()
+	defer f.q.mu.Unlock()
+	short := map[partition]bool{}
+	for p, marks := range f.source.marks {
+		if short[p] = ends[p] <= lastMark(marks).GetLastOffset(); short[p] && f.short[p] {
+			marks.DroppedUpTo = lastMark(marks).GetLastTime()
+		}
+	}
+	f.short, f.looked = short, time.Now()
+	return nil
+}
+
 // noteCurrent sees whether the ledger has been read up to where it ended at the start.
 func (f *publishedFollower) noteCurrent(ctx context.Context) error {
 	if f.source.current {
@@ -57,13 +87,16 @@ func (f *publishedFollower) noteCurrent(ctx context.Context) error {
 	if f.head == 0 {
 		name := f.q.cfg.Kafka.Namespace.Ledger(f.source.name)
 		ends, err := list(ctx, f.q.offsets.admin.ListCommittedOffsets, []string{name})
-		if f.head = ends[partition{name, 0}]; err != nil || f.head == 0 {
+		if f.head = ends[partition{name, 0}]; err != nil || f.head == 0 && len(f.source.periods) == 0 {
 			return err
 		}
 	}
 	f.q.mu.Lock()
 	defer f.q.mu.Unlock()
-	f.source.current = f.source.published.next+1 >= f.head // a transaction's marker comes last
+	if f.source.published.next+1 >= f.head { // a transaction's marker comes last
+		f.source.current = true
+		f.q.scopes.clear()
+	}
 	return nil
 }
 

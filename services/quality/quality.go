@@ -43,6 +43,8 @@ type quality struct {
 	history   *history.Store
 	journal   *journal.Journal
 	auditor   *audit.Auditor
+	// identity is that of history's table.
+	identity string
 
 	incidents    *incidents
 	offsets      *offsetCache
@@ -53,12 +55,12 @@ type quality struct {
 	repairing sync.Mutex
 
 	// mu guards what follows, and the sources' progress.
-	mu         sync.RWMutex
-	sources    []*source // by name
-	discovered time.Time
-	expiry     expiry
-	problems   map[string]error
-	scopes     scopeCache
+	mu                      sync.RWMutex
+	sources                 []*source // by name
+	discovered, historySeen time.Time
+	expiry                  expiry
+	problems                map[string]error
+	scopes                  scopeCache
 }
 
 // Run serves the API on telemetry's listener until ctx ends.
@@ -84,10 +86,10 @@ func Run(ctx context.Context, cfg Config, telemetry *run.Telemetry) (err error) 
 	q.auditor = audit.New(q.history, q.client, cfg.Kafka.Options(q.log), cfg.Kafka.Namespace)
 	q.incidents, q.offsets = newIncidents(q.journal, q.log), &offsetCache{admin: kadm.NewClient(q.client)}
 
-	identity, err := q.history.Identity(ctx)
-	if err != nil {
+	if q.identity, err = q.history.Identity(ctx); err != nil {
 		return err
 	}
+	q.historySeen = time.Now()
 	parent := ctx
 	ctx, cancel := context.WithCancelCause(parent)
 	defer q.tasks.Wait()
@@ -97,10 +99,16 @@ func Run(ctx context.Context, cfg Config, telemetry *run.Telemetry) (err error) 
 	}
 	q.repeat(ctx, "find history", time.Second, func(ctx context.Context) error {
 		now, err := q.history.Identity(ctx)
-		if err == nil && now != identity {
+		if err != nil {
+			return err
+		}
+		if now != q.identity {
 			cancel(run.Stopf("history was dropped and made again, so what this process has proved no longer holds: start it again"))
 		}
-		return err
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.historySeen = time.Now()
+		return nil
 	})
 	q.log.Info("auditing", zap.String("database", cfg.ClickHouse.Database), zap.Bool("auto_repair", cfg.AutoRepair))
 	telemetry.SetHealth(service, nil)
@@ -179,8 +187,8 @@ func (q *quality) report(task string, err error) {
 // staleness says why nothing can be called ready, or is nil. It needs mu.
 func (q *quality) staleness() error {
 	switch {
-	case time.Since(q.incidents.refreshed()) > staleAfter:
-		return fmt.Errorf("quality cannot read incidents from ClickHouse at %s", q.cfg.ClickHouse.Address)
+	case time.Since(q.incidents.refreshed()) > staleAfter, time.Since(q.historySeen) > staleAfter:
+		return fmt.Errorf("quality cannot read history or its incidents from ClickHouse at %s", q.cfg.ClickHouse.Address)
 	case time.Since(q.discovered) > staleAfter:
 		return fmt.Errorf("quality cannot list sources in Kafka at %s", strings.Join(q.cfg.Kafka.Brokers, ","))
 	default:

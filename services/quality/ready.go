@@ -12,7 +12,6 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 	"github.com/tidemark-cdc/tidemark/services/internal/proof/audit"
-	"github.com/tidemark-cdc/tidemark/services/internal/store/journal"
 )
 
 // The codes of an answer.
@@ -43,13 +42,20 @@ func (q *quality) Ready(ctx context.Context, request *tidemarkv1.ReadyRequest) (
 			return nil, err
 		}
 		if answer.GetReady() {
-			for _, pattern := range qn.tables {
-				q.declarations.add(journal.Declaration{Pattern: pattern, Stage: qn.stage, Since: qn.since, Until: qn.until})
+			q.declarations.add(qn, micros(answer.GetWatermark()))
+		}
+		// A late row may come at any moment, and be judged by any replica.
+		if answer.GetReady() && q.expectsLateRows(qn.tables) {
+			if err := q.declarations.flush(ctx, q.journal); err != nil {
+				answer.Ready, answer.Code, answer.Reason = false, CodeWaiting, "the answer cannot be recorded: "+err.Error()
 			}
 		}
 		left := time.Until(deadline)
-		if answer.GetReady() || answer.GetCode() == CodeNever || left <= 0 || run.Sleep(ctx, min(left, pollPeriod)) != nil {
+		if answer.GetReady() || answer.GetCode() == CodeNever || left <= 0 {
 			return answer, nil
+		}
+		if err := run.Sleep(ctx, min(left, pollPeriod)); err != nil {
+			return nil, err
 		}
 	}
 }
@@ -109,6 +115,15 @@ func (q *quality) answer(ctx context.Context, qn question) (*tidemarkv1.ReadyRes
 	return q.conclude(v), nil
 }
 
+func (q *quality) expectsLateRows(tables []string) bool {
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	return slices.ContainsFunc(tables, func(text string) bool {
+		sc, err := q.scope(text)
+		return err == nil && sc.window > 0
+	})
+}
+
 func (q *quality) topicsOf(tables []string) (topics []string) {
 	q.mu.RLock()
 	defer q.mu.RUnlock()
@@ -146,7 +161,9 @@ func (q *quality) judge(v *verdict, sc *scope) {
 	}
 	// Read after the watermarks, which pass an incident only once it is stored.
 	for _, i := range q.incidents.standing() {
-		from := func(f feed) bool { return f.source.name == i.GetSource() }
+		from := func(f feed) bool {
+			return f.source.name == i.GetSource() && (micros(i.GetLastTime()) >= f.since || i.GetKind() == kindLate)
+		}
 		last := needed
 		if i.GetKind() == kindLate { // its times are business times
 			last = v.until
@@ -173,13 +190,12 @@ func (v *verdict) lag(sc *scope, s *source, watermark, needed change.Micros) str
 func (q *quality) judgeCoverage(v *verdict, sc *scope, f feed, needed change.Micros) {
 	s := f.source
 	var expired change.Micros
-	switch v.stage.name {
-	case stageHistory:
-		expired = q.expiry.upTo[sc.keep][s.name]
-	case stageKafka:
+	if v.stage.name == stageHistory {
+		expired = q.expiry.upTo(s.name, sc.keeps)
+	} else if v.stage.name != stageCapture {
 		for p, marks := range s.marks {
-			if slices.Contains(f.topics, p.topic) {
-				expired = max(expired, deletedUpTo(marks, v.starts[p]))
+			if slices.Contains(f.topics, p.topic) { // a group has no starts: it keeps what it has read
+				expired = max(expired, change.Micros(marks.GetDroppedUpTo()), deletedUpTo(marks, v.starts[p]))
 			}
 		}
 	}

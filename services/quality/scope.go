@@ -20,8 +20,9 @@ type scope struct {
 	// exists is set if some source has a table that it names.
 	exists bool
 	feeds  []feed
-	// window is the longest of its tables, and keep the shortest.
-	window, keep time.Duration
+	// window is the longest of its tables, and keeps are their shortest retentions.
+	window time.Duration
+	keeps  []time.Duration
 }
 
 // feed is a source that can feed a scope.
@@ -78,10 +79,8 @@ func (q *quality) tablesOf(pattern change.Pattern) []change.Name {
 }
 
 func (q *quality) resolve(pattern change.Pattern, tables []change.Name) *scope {
-	sc := &scope{pattern: pattern, exists: len(tables) > 0}
+	sc := &scope{pattern: pattern, exists: len(tables) > 0, keeps: q.expiry.shortest(tables)}
 	for _, name := range tables {
-		keep := q.expiry.keep(name)
-		sc.keep = min(cmp.Or(sc.keep, keep), keep)
 		if rule := q.cfg.businessTime(name); rule != nil {
 			sc.window = max(sc.window, rule.Window)
 		}
@@ -108,18 +107,23 @@ func (q *quality) feed(s *source, pattern change.Pattern, tables []change.Name) 
 	if len(s.periods) == 0 {
 		return f, !listed || configured.Match(probe)
 	}
-	current := s.periods[len(s.periods)-1]
-	feeds, topics := current.filter.Match(probe), map[string]bool{}
-	if feeds {
-		f.since = change.Micros(s.periods[0].GetSince())
-	}
+	// What it will select when it next starts, or selects in entries not yet read, counts too.
+	feeds := s.periods[len(s.periods)-1].filter.Match(probe) || listed && configured.Match(probe) || !s.current
+	topics, live, ended := map[string]bool{}, false, forever
 	for _, name := range tables {
-		if since, end, ever := s.coverage(name); ever {
-			feeds, f.since, f.end = true, max(f.since, since), min(f.end, end)
-			for _, p := range s.periods {
-				topics[q.cfg.Kafka.Namespace.Data(cmp.Or(p.GetSelection().GetTopicNames()[name.Database], name.Database))] = true
-			}
+		since, end, ever := s.coverage(name)
+		if !ever || s.published.tables[name] == nil {
+			continue
 		}
+		feeds, live, ended = true, live || end == forever, min(ended, end)
+		f.since = max(f.since, since)
+		for _, p := range s.periods {
+			topics[q.cfg.Kafka.Namespace.Data(cmp.Or(p.GetSelection().GetTopicNames()[name.Database], name.Database))] = true
+		}
+	}
+	// A pattern stands for the tables that are still captured, if any are.
+	if !live {
+		f.end = ended
 	}
 	f.topics = slices.Sorted(maps.Keys(topics))
 	return f, feeds

@@ -99,6 +99,9 @@ func (q *quality) follow(lasting, ctx context.Context, name string) (*source, er
 	}
 	s := &source{name: name, marks: map[partition]*tidemarkv1.PartitionMarks{}}
 	s.published.restore(published)
+	if loaded.GetHistoryIdentity() != q.identity {
+		loaded = nil
+	}
 	s.loaded.restore(loaded)
 	for _, stored := range published.GetPeriods() {
 		p, err := newPeriod(stored)

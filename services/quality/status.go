@@ -107,7 +107,7 @@ func (q *quality) Cursor(context.Context, *tidemarkv1.CursorRequest) (*tidemarkv
 		for _, i := range q.incidents.standing() {
 			// A late row is no trouble to a job that reads by cursor.
 			if i.GetState() == stateOpen && i.GetSource() == s.name && suffers(stageHistory, i) && i.GetKind() != kindLate {
-				holdAt(i.GetEpoch(), i.GetUowBefore(), i.GetId())
+				holdAt(cmp.Or(i.GetEpochBefore(), i.GetEpoch()), i.GetUowBefore(), i.GetId())
 			}
 		}
 		response.Cursors = append(response.Cursors, cursor)

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/zeebo/xxh3"
+
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/services/internal/proof/audit"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/journal"
@@ -22,9 +24,11 @@ const (
 	// settleTime lets every replica store the answers it gave before it knew of an incident.
 	settleTime   = 3 * time.Second
 	maxWithdrawn = 1000
+
+	withdrawal = "ready.withdrawn"
 )
 
-// webhook delivers each event at least once. Its id is the same on every replica.
+// webhook delivers each event at least once.
 type webhook struct {
 	q         *quality
 	client    *http.Client
@@ -55,44 +59,52 @@ func newWebhook(q *quality) *webhook {
 }
 
 func (w *webhook) step(ctx context.Context) error {
+	current := map[string]bool{}
 	for _, i := range w.q.incidents.all() {
-		if time.Since(i.GetUpdated().AsTime()) > deliveryTime {
+		age := time.Since(i.GetUpdated().AsTime())
+		if age > deliveryTime {
 			continue
 		}
 		types := slices.Compact([]string{"incident." + stateOpen, "incident." + i.GetState()})
 		if time.Since(i.GetOpened().AsTime()) > settleTime && i.GetKind() != kindDelay {
-			types = append(types, "ready.withdrawn")
+			types = append(types, withdrawal)
 		}
 		for _, eventType := range types {
-			if err := w.deliver(ctx, eventType, i); err != nil {
-				return err
+			key := fmt.Sprintf("%s/%d/%s", i.GetId(), micros(i.GetOpened()), eventType)
+			if eventType == withdrawal { // an incident that grows can withdraw more
+				key += fmt.Sprint(micros(i.GetFirstTime()), micros(i.GetLastTime()), age > settleTime)
+			}
+			if current[key] = true; !w.delivered[key] {
+				if err := w.deliver(ctx, event{ID: key, Type: eventType}, i); err != nil {
+					return err
+				}
+				w.delivered[key] = true
 			}
 		}
 	}
+	w.delivered = current
 	return nil
 }
 
-func (w *webhook) deliver(ctx context.Context, eventType string, i *tidemarkv1.Incident) error {
-	e := event{ID: fmt.Sprintf("%s/%d/%s", i.GetId(), micros(i.GetOpened()), eventType), Type: eventType}
-	if w.delivered[e.ID] {
-		return nil
-	}
-	done, err := w.q.journal.Delivered(ctx, e.ID)
-	if err == nil && eventType == "ready.withdrawn" && !done {
-		err = w.listWithdrawn(ctx, &e, i)
-		done = len(e.Withdrawn) == 0
-	}
-	if err == nil && !done {
-		e.Text = fmt.Sprintf("%s: %s in %s of source %s: %s", eventType, i.GetKind(), i.GetStage(), i.GetSource(), i.GetDetail())
-		if e.Incident, err = JSON.Marshal(i); err == nil {
-			err = w.post(ctx, e)
+func (w *webhook) deliver(ctx context.Context, e event, i *tidemarkv1.Incident) error {
+	if e.Type == withdrawal {
+		if err := w.listWithdrawn(ctx, &e, i); err != nil || len(e.Withdrawn) == 0 {
+			return err
 		}
-		if err == nil {
-			err = w.q.journal.SaveDelivery(ctx, e.ID)
-		}
+		e.ID = fmt.Sprintf("%s/%x/%s", i.GetId(), xxh3.HashString(fmt.Sprint(e.Withdrawn)), e.Type)
 	}
-	w.delivered[e.ID] = err == nil
-	return err
+	if done, err := w.q.journal.Delivered(ctx, e.ID); done || err != nil {
+		return err
+	}
+	var err error
+	e.Text = fmt.Sprintf("%s: %s in %s of source %s: %s", e.Type, i.GetKind(), i.GetStage(), i.GetSource(), i.GetDetail())
+	if e.Incident, err = JSON.Marshal(i); err != nil {
+		return err
+	}
+	if err := w.post(ctx, e); err != nil {
+		return err
+	}
+	return w.q.journal.SaveDelivery(ctx, e.ID)
 }
 
 func (w *webhook) listWithdrawn(ctx context.Context, e *event, i *tidemarkv1.Incident) error {

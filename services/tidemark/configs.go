@@ -153,9 +153,12 @@ func (o *options) qualityConfig() (quality.Config, error) {
 		return cfg, err
 	}
 	for _, s := range sources { // until a source reports, its case may or may not matter
-		if cfg.Sources[s.Name], err = change.ParseFilter(s.Include, nil, true); err != nil {
+		wide, includeErr := change.ParseFilter(s.Include, nil, true)
+		narrow, excludeErr := change.ParseFilter(nil, s.Exclude, false)
+		if err := cmp.Or(includeErr, excludeErr); err != nil {
 			return cfg, err
 		}
+		cfg.Sources[s.Name] = change.Filter{Include: wide.Include, Exclude: narrow.Exclude}
 	}
 	for _, text := range o.businessTimes {
 		rule, err := quality.ParseBusinessTime(text, func(text string) (time.Duration, error) {

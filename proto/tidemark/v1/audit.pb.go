@@ -86,10 +86,12 @@ type Progress struct {
 	Published  int64            `protobuf:"varint,3,opt,name=published,proto3" json:"published,omitempty"`
 	Tables     []*TableProgress `protobuf:"bytes,4,rep,name=tables,proto3" json:"tables,omitempty"`
 	// These two are kept for the stage "kafka" only.
-	Periods       []*SelectionPeriod `protobuf:"bytes,5,rep,name=periods,proto3" json:"periods,omitempty"`
-	Partitions    []*PartitionMarks  `protobuf:"bytes,6,rep,name=partitions,proto3" json:"partitions,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Periods    []*SelectionPeriod `protobuf:"bytes,5,rep,name=periods,proto3" json:"periods,omitempty"`
+	Partitions []*PartitionMarks  `protobuf:"bytes,6,rep,name=partitions,proto3" json:"partitions,omitempty"`
+	// For the stage "history": the table in which it was proved.
+	HistoryIdentity string `protobuf:"bytes,7,opt,name=history_identity,json=historyIdentity,proto3" json:"history_identity,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Progress) Reset() {
@@ -162,6 +164,13 @@ func (x *Progress) GetPartitions() []*PartitionMarks {
 		return x.Partitions
 	}
 	return nil
+}
+
+func (x *Progress) GetHistoryIdentity() string {
+	if x != nil {
+		return x.HistoryIdentity
+	}
+	return ""
 }
 
 type TableProgress struct {
@@ -297,11 +306,13 @@ func (x *SelectionPeriod) GetSelection() *Selection {
 
 // PartitionMarks relates a partition's offsets to a source's time.
 type PartitionMarks struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Topic         string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
-	Partition     int32                  `protobuf:"varint,2,opt,name=partition,proto3" json:"partition,omitempty"`
-	FirstOffset   int64                  `protobuf:"varint,3,opt,name=first_offset,json=firstOffset,proto3" json:"first_offset,omitempty"`
-	Marks         []*Mark                `protobuf:"bytes,4,rep,name=marks,proto3" json:"marks,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Topic       string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	Partition   int32                  `protobuf:"varint,2,opt,name=partition,proto3" json:"partition,omitempty"`
+	FirstOffset int64                  `protobuf:"varint,3,opt,name=first_offset,json=firstOffset,proto3" json:"first_offset,omitempty"`
+	Marks       []*Mark                `protobuf:"bytes,4,rep,name=marks,proto3" json:"marks,omitempty"`
+	// The time of the last record that went when the topic was deleted.
+	DroppedUpTo   int64 `protobuf:"varint,5,opt,name=dropped_up_to,json=droppedUpTo,proto3" json:"dropped_up_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -362,6 +373,13 @@ func (x *PartitionMarks) GetMarks() []*Mark {
 		return x.Marks
 	}
 	return nil
+}
+
+func (x *PartitionMarks) GetDroppedUpTo() int64 {
+	if x != nil {
+		return x.DroppedUpTo
+	}
+	return 0
 }
 
 // Mark covers the source's records after the mark before, up to last_offset.
@@ -434,7 +452,7 @@ const file_tidemark_v1_audit_proto_rawDesc = "" +
 	"\x04Span\x12.\n" +
 	"\x05entry\x18\x01 \x01(\v2\x18.tidemark.v1.LedgerEntryR\x05entry\x12\x1d\n" +
 	"\n" +
-	"uow_before\x18\x02 \x01(\x04R\tuowBefore\"\xab\x02\n" +
+	"uow_before\x18\x02 \x01(\x04R\tuowBefore\"\xd6\x02\n" +
 	"\bProgress\x12\x1f\n" +
 	"\vnext_offset\x18\x01 \x01(\x03R\n" +
 	"nextOffset\x127\n" +
@@ -446,7 +464,8 @@ const file_tidemark_v1_audit_proto_rawDesc = "" +
 	"\aperiods\x18\x05 \x03(\v2\x1c.tidemark.v1.SelectionPeriodR\aperiods\x12;\n" +
 	"\n" +
 	"partitions\x18\x06 \x03(\v2\x1b.tidemark.v1.PartitionMarksR\n" +
-	"partitions\"\x94\x01\n" +
+	"partitions\x12)\n" +
+	"\x10history_identity\x18\a \x01(\tR\x0fhistoryIdentity\"\x94\x01\n" +
 	"\rTableProgress\x12\x1a\n" +
 	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x18\n" +
@@ -455,12 +474,13 @@ const file_tidemark_v1_audit_proto_rawDesc = "" +
 	"\blateness\x18\x05 \x03(\x04R\blateness\"]\n" +
 	"\x0fSelectionPeriod\x12\x14\n" +
 	"\x05since\x18\x01 \x01(\x03R\x05since\x124\n" +
-	"\tselection\x18\x02 \x01(\v2\x16.tidemark.v1.SelectionR\tselection\"\x90\x01\n" +
+	"\tselection\x18\x02 \x01(\v2\x16.tidemark.v1.SelectionR\tselection\"\xb4\x01\n" +
 	"\x0ePartitionMarks\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12!\n" +
 	"\ffirst_offset\x18\x03 \x01(\x03R\vfirstOffset\x12'\n" +
-	"\x05marks\x18\x04 \x03(\v2\x11.tidemark.v1.MarkR\x05marks\"o\n" +
+	"\x05marks\x18\x04 \x03(\v2\x11.tidemark.v1.MarkR\x05marks\x12\"\n" +
+	"\rdropped_up_to\x18\x05 \x01(\x03R\vdroppedUpTo\"o\n" +
 	"\x04Mark\x12\x1f\n" +
 	"\vlast_offset\x18\x01 \x01(\x03R\n" +
 	"lastOffset\x12)\n" +

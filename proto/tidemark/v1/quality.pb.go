@@ -354,11 +354,14 @@ type Incident struct {
 	Note    string                 `protobuf:"bytes,15,opt,name=note,proto3" json:"note,omitempty"`
 	Opened  *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=opened,proto3" json:"opened,omitempty"`
 	Updated *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=updated,proto3" json:"updated,omitempty"`
-	// The last transaction that is whole before first_gsn.
-	UowBefore uint64 `protobuf:"varint,18,opt,name=uow_before,json=uowBefore,proto3" json:"uow_before,omitempty"`
+	// The last transaction that is whole before first_gsn, and its epoch if that is an earlier one.
+	UowBefore   uint64 `protobuf:"varint,18,opt,name=uow_before,json=uowBefore,proto3" json:"uow_before,omitempty"`
+	EpochBefore uint64 `protobuf:"varint,21,opt,name=epoch_before,json=epochBefore,proto3" json:"epoch_before,omitempty"`
 	// The audited range in which damage was found.
-	SpanFirstGsn  uint64 `protobuf:"varint,19,opt,name=span_first_gsn,json=spanFirstGsn,proto3" json:"span_first_gsn,omitempty"`
-	SpanLastGsn   uint64 `protobuf:"varint,20,opt,name=span_last_gsn,json=spanLastGsn,proto3" json:"span_last_gsn,omitempty"`
+	SpanFirstGsn uint64 `protobuf:"varint,19,opt,name=span_first_gsn,json=spanFirstGsn,proto3" json:"span_first_gsn,omitempty"`
+	SpanLastGsn  uint64 `protobuf:"varint,20,opt,name=span_last_gsn,json=spanLastGsn,proto3" json:"span_last_gsn,omitempty"`
+	// How many damaged rows the incident accounts for.
+	DamagedRows   uint64 `protobuf:"varint,22,opt,name=damaged_rows,json=damagedRows,proto3" json:"damaged_rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -519,6 +522,13 @@ func (x *Incident) GetUowBefore() uint64 {
 	return 0
 }
 
+func (x *Incident) GetEpochBefore() uint64 {
+	if x != nil {
+		return x.EpochBefore
+	}
+	return 0
+}
+
 func (x *Incident) GetSpanFirstGsn() uint64 {
 	if x != nil {
 		return x.SpanFirstGsn
@@ -529,6 +539,13 @@ func (x *Incident) GetSpanFirstGsn() uint64 {
 func (x *Incident) GetSpanLastGsn() uint64 {
 	if x != nil {
 		return x.SpanLastGsn
+	}
+	return 0
+}
+
+func (x *Incident) GetDamagedRows() uint64 {
+	if x != nil {
+		return x.DamagedRows
 	}
 	return 0
 }
@@ -1270,7 +1287,7 @@ const file_tidemark_v1_quality_proto_rawDesc = "" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x128\n" +
 	"\twatermark\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\twatermark\x12#\n" +
 	"\rdelay_seconds\x18\x04 \x01(\x01R\fdelaySeconds\x12\x18\n" +
-	"\achanges\x18\x05 \x01(\x04R\achanges\"\x85\x05\n" +
+	"\achanges\x18\x05 \x01(\x04R\achanges\"\xcb\x05\n" +
 	"\bIncident\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -1294,9 +1311,11 @@ const file_tidemark_v1_quality_proto_rawDesc = "" +
 	"\x06opened\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\x06opened\x124\n" +
 	"\aupdated\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\aupdated\x12\x1d\n" +
 	"\n" +
-	"uow_before\x18\x12 \x01(\x04R\tuowBefore\x12$\n" +
+	"uow_before\x18\x12 \x01(\x04R\tuowBefore\x12!\n" +
+	"\fepoch_before\x18\x15 \x01(\x04R\vepochBefore\x12$\n" +
 	"\x0espan_first_gsn\x18\x13 \x01(\x04R\fspanFirstGsn\x12\"\n" +
-	"\rspan_last_gsn\x18\x14 \x01(\x04R\vspanLastGsn\"\x0f\n" +
+	"\rspan_last_gsn\x18\x14 \x01(\x04R\vspanLastGsn\x12!\n" +
+	"\fdamaged_rows\x18\x16 \x01(\x04R\vdamagedRows\"\x0f\n" +
 	"\rCursorRequest\"E\n" +
 	"\x0eCursorResponse\x123\n" +
 	"\acursors\x18\x01 \x03(\v2\x19.tidemark.v1.SourceCursorR\acursors\"g\n" +

@@ -273,3 +273,19 @@ func TestARowTooLargeStopsUntilItsTopicTakesIt(t *testing.T) {
 	p.capture()
 	p.verify()
 }
+
+func TestEveryCodecInATopicWithKafkasOwnSizeLimit(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, sharedMySQL)
+	_, err := p.admin().CreateTopic(t.Context(), 1, 1, nil, p.namespace.Data(p.name))
+	must(t, err)
+	p.loader()
+	for _, codec := range []string{"none", "lz4", "zstd", "snappy"} {
+		capture := p.capture("--compression", codec)
+		p.exec(`CREATE TABLE IF NOT EXISTS t (id INT PRIMARY KEY AUTO_INCREMENT, v TEXT);
+			INSERT INTO t (v) WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 999) SELECT TO_BASE64(RANDOM_BYTES(1000)) FROM n`)
+		p.awaitCapture()
+		must(t, capture.Stop())
+	}
+	p.verify()
+}

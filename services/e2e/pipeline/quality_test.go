@@ -299,6 +299,12 @@ func TestChangesWithoutRowsWithholdReadiness(t *testing.T) {
 	p.capture("--abandon-epoch", fmt.Sprint(epoch))
 	j.await("needs_operator", "parent", inGap, "")
 	j.expect("ready", "parent", until, "")
+	for _, i := range j.await("needs_operator", "child", until, "").GetIncidents() {
+		j.command(0, "incidents", "acknowledge", i.GetId(), "--reason", "seen")
+	}
+	if cursor := j.cursor(); cursor.GetEpoch() != epoch {
+		t.Errorf("the cursor has left the abandoned epoch: %v", cursor)
+	}
 }
 
 func TestExpiredRowsAreNeitherLossNorReady(t *testing.T) {
@@ -328,6 +334,14 @@ func TestExpiredRowsAreNeitherLossNorReady(t *testing.T) {
 	j.expect("ready", "kept", written, "")
 	j.await("ready", "brief", time.Now(), "")
 	j.expect("never", "brief", time.Now(), "&since="+stamp(written), "expired")
+
+	// A longer retention brings nothing back.
+	p.loader("--table-retention", "none")
+	j.Kill()
+	j = p.quality()
+	time.Sleep(3 * time.Second)
+	j.expect("never", "brief", written, "")
+	p.expectQuery("SELECT uniqExact(id) FROM @.quality_incidents", "1")
 }
 
 func TestLateRows(t *testing.T) {
@@ -355,6 +369,11 @@ func TestLateRows(t *testing.T) {
 	}
 	events.await(t, "ready.withdrawn late orders [{"+p.name+".orders}]")
 	expectPhrases(t, j.command(0, "status"), "of 3 rows", "all within 1m4s", "The window is 3s; suggested: 1m4s")
+
+	// The incident is still open when another declared period gets a late row.
+	j.await("ready", "orders", time.Now(), "&since="+stamp(midnight))
+	order(midnight.Add(time.Millisecond))
+	events.await(t, "ready.withdrawn late orders [{"+p.name+".orders} {"+p.name+".orders}")
 }
 
 func TestWhatWasProvedDoesNotOutliveTheDatabase(t *testing.T) {
@@ -395,4 +414,54 @@ func TestAlertRulesNameRealMetrics(t *testing.T) {
 	if len(names) == 0 {
 		t.Error("the rules name no metric")
 	}
+}
+
+func TestAcknowledgedDamageStaysSoUntilItGrows(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, sharedMySQL)
+	p.capture()
+	p.loader()
+	j := p.quality("--auto-repair=false")
+	p.threeRows("t", "renamed") // rows have gsn 3-5 and 6-8
+	until := time.Now()
+	j.await("ready", "*", until, "")
+	acknowledge := func() {
+		j.command(0, "incidents", "acknowledge", j.await("needs_operator", "t", until, "").GetIncidents()[0].GetId(), "--reason", "known")
+	}
+	p.query("DELETE FROM @.history_rows WHERE gsn IN (3, 5)")
+	acknowledge()
+	p.query("ALTER TABLE @.history_rows UPDATE after = '{}' WHERE gsn = 4 SETTINGS mutations_sync = 1")
+	acknowledge()
+
+	// With Kafka's copy gone, the damage can no longer be located, nor a stray row reloaded.
+	_, err := p.admin().DeleteTopic(t.Context(), p.namespace.Data(p.name))
+	must(t, err)
+	j.await("never", "t", time.UnixMicro(last(p.awaitCapture()).GetSince()).Add(time.Millisecond), "&stage=kafka")
+	p.query("ALTER TABLE @.history_rows UPDATE table = 'stranger' WHERE gsn = 7 SETTINGS mutations_sync = 1")
+	j.await("needs_operator", "renamed", until, "")
+	j.expect("ready", "t", until, "")
+	j.command(1, "repair")
+	p.expectQuery("SELECT count() FROM @.history WHERE gsn = 7", "1")
+}
+
+func TestASourceCountsForWhatItIsAboutToCapture(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, sharedMySQL)
+	p.exec("CREATE TABLE t (v INT); CREATE TABLE tmp (v INT)")
+	capture, early := p.capture(), time.Now()
+	config := func(include string) string {
+		path := filepath.Join(t.TempDir(), "tidemark.yaml")
+		must(t, os.WriteFile(path, fmt.Appendf(nil, "sources: [{name: other, url: '%s', include: '%s'}]", p.mysql.SourceURL(), include), 0o600))
+		return path
+	}
+	must(t, p.ready(p.launch("capture", append(p.kafkaArgs(), "--config", config("elsewhere.*"))...)).Stop())
+	j := p.quality()
+	j.await("ready", "t", early, "")
+	j.await("ready", "t", time.Now(), "")
+	p.quality("--config", config(p.name+".*")).expect("waiting", "t", time.Now(), "&wait=3s", "source other")
+
+	must(t, capture.Stop())
+	p.capture("--exclude", "*.tmp")
+	j.await("never", "tmp", time.Now(), "")
+	j.await("ready", "*", time.Now(), "")
 }

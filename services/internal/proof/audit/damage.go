@@ -61,7 +61,9 @@ func (a *Auditor) Locate(ctx context.Context, span *tidemarkv1.Span, tables Tabl
 	if err != nil {
 		return nil, err
 	}
+	reloadable := make([]bool, len(present))
 	err = a.eachPublished(ctx, span, func(c *change.Change, tally topic.Tally) error {
+		reloadable[c.GSN-r.First] = true
 		if d := found[c.Table.Name]; d != nil {
 			d.published.Merge(tally)
 			d.judge(c, stored[storedRow{c.GSN, d}], tally.Content)
@@ -89,6 +91,8 @@ func (a *Auditor) Locate(ctx context.Context, span *tidemarkv1.Span, tables Tabl
 		}
 	}
 	for name, d := range found {
+		// Such a row may be the only copy of another table's change.
+		d.InKafka = d.InKafka && !slices.ContainsFunc(d.wrong, func(gsn uint64) bool { return !reloadable[gsn-r.First] })
 		if d.LastGSN == 0 { // it was mended meanwhile
 			delete(found, name)
 		}

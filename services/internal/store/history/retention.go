@@ -23,6 +23,10 @@ type Retention struct {
 	RecompressAfter time.Duration `json:"recompress_after"`
 	// Tables overrides Keep; the first match holds. Empty but not nil, it clears the overrides.
 	Tables []TableRetention `json:"tables"`
+	// Earlier has the retentions that were in force before, each until it Ended.
+	// What they removed does not come back.
+	Earlier []Retention `json:"earlier,omitempty"`
+	Ended   time.Time   `json:"ended,omitzero"`
 }
 
 // TableRetention is how long the rows of some logical tables stay.
@@ -70,6 +74,8 @@ func (s *Store) SetRetention(ctx context.Context, want Retention) (Retention, er
 	if err := s.conn.Exec(ctx, "ALTER TABLE "+s.table("history_rows")+" MODIFY TTL "+rule+" SETTINGS alter_sync = 0"); err != nil {
 		return current, fmt.Errorf("change the retention of %s: %w", s.cfg.Database, err)
 	}
+	want.Earlier = append(want.Earlier, current.Earlier...)
+	want.Earlier = append(want.Earlier, Retention{Keep: current.Keep, Tables: current.Tables, Ended: time.Now().UTC()})
 	stored, err := json.Marshal(want)
 	if err != nil {
 		return current, err

@@ -47,23 +47,24 @@ func (j *Journal) Incidents(ctx context.Context, after change.Micros) (incidents
 type Declaration struct {
 	Pattern, Stage string
 	Since, Until   change.Micros
-	Declared       change.Micros
+	// Declared is when it was first given, and Watermark how far the stage had come then.
+	Declared, Watermark change.Micros
 }
 
 // SaveDeclarations stores answers.
 func (j *Journal) SaveDeclarations(ctx context.Context, declarations []Declaration) error {
 	rows := make([][]any, len(declarations))
 	for i, d := range declarations {
-		rows[i] = []any{d.Pattern, d.Stage, int64(d.Since), int64(d.Until), int64(d.Declared)}
+		rows[i] = []any{d.Pattern, d.Stage, int64(d.Since), int64(d.Until), int64(d.Declared), int64(d.Watermark)}
 	}
-	return j.insert(ctx, "quality_declarations", "pattern, stage, since, until, declared", rows...)
+	return j.insert(ctx, "quality_declarations", "pattern, stage, since, until, declared, watermark", rows...)
 }
 
 // EachDeclaration visits the answers whose periods meet first to last, earliest end first.
 func (j *Journal) EachDeclaration(ctx context.Context, first, last change.Micros, visit func(Declaration)) error {
 	var d Declaration
-	return j.each(ctx, "pattern, stage, since, until, min(declared)", "quality_declarations", "WHERE until >= ? AND since <= ? GROUP BY ALL ORDER BY until, pattern",
-		[]any{&d.Pattern, &d.Stage, (*int64)(&d.Since), (*int64)(&d.Until), (*int64)(&d.Declared)},
+	return j.each(ctx, "pattern, stage, since, until, min(declared), min(watermark)", "quality_declarations", "WHERE until >= ? AND since <= ? GROUP BY ALL ORDER BY until, pattern",
+		[]any{&d.Pattern, &d.Stage, (*int64)(&d.Since), (*int64)(&d.Until), (*int64)(&d.Declared), (*int64)(&d.Watermark)},
 		func() error { visit(d); return nil }, int64(first), int64(last))
 }
 
