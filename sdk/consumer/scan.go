@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -58,7 +59,9 @@ func Scan(ctx context.Context, connection []kgo.Opt, r Range, visit func(*kgo.Re
 	defer client.Close()
 	for {
 		fetches := client.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
+		if err := fetches.Err(); errors.Is(err, context.DeadlineExceeded) {
+			return fmt.Errorf("read %s up to offset %d: %w; `kafka-transactions.sh find-hanging` shows whether a transaction is left open in it", r.Topic, r.End, err)
+		} else if err != nil {
 			return fmt.Errorf("read %s: %w", r.Topic, err)
 		}
 		for record := range fetches.RecordsAll() {

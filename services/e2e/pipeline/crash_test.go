@@ -180,6 +180,7 @@ func TestServersComeAndGo(t *testing.T) {
 	p.kafka, err = testbed.StartKafka(t.Context(), testbed.KafkaOptions{Dir: filepath.Join(t.TempDir(), "kafka")})
 	must(t, err)
 	t.Cleanup(p.kafka.Close)
+	t.Cleanup(p.describeKafkaIfFailed)
 	p.clickhouse, err = testbed.StartClickHouse(t.Context(), testbed.ClickHouseOptions{Dir: t.TempDir()})
 	must(t, err)
 	t.Cleanup(p.clickhouse.Close)
@@ -216,6 +217,21 @@ func TestServersComeAndGo(t *testing.T) {
 	p.verify()
 	must(t, capture.Stop())
 	must(t, loader.Stop())
+}
+
+// describeKafkaIfFailed tells a transaction that hangs from a fetch that does.
+func (p *pipe) describeKafkaIfFailed() {
+	if !p.t.Failed() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	admin, topics := p.admin(), []string{p.namespace.State(p.source), p.namespace.Ledger(p.source)}
+	ends, _ := admin.ListEndOffsets(ctx, topics...)
+	stable, _ := admin.ListCommittedOffsets(ctx, topics...)
+	transactions, _ := admin.DescribeTransactions(ctx, p.namespace.TransactionalID(p.source))
+	log := p.kafka.Process.Log()
+	p.t.Logf("ends: %v\nstable: %v\ntransaction: %+v\nthe broker wrote:\n%s", ends, stable, transactions, log[max(0, len(log)-6000):])
 }
 
 // A MySQL transaction too large for one Kafka transaction is cut at a known place:
