@@ -39,6 +39,7 @@ type publisher struct {
 	// selection goes in the ledger again and again, as old entries expire.
 	selection     *tidemarkv1.Selection
 	selectionSent time.Time
+	unsaved       unsaved
 }
 
 func newPublisher(s *source, producer *produce.Producer, routes *router, from *tidemarkv1.Checkpoint) *publisher {
@@ -124,6 +125,7 @@ func (p *publisher) send(ctx context.Context, j *job) error {
 		p.opened = time.Now()
 	}
 	p.pending = j.changes.Checkpoint
+	p.unsaved.add(j.changes)
 	partitions := []produce.Partition{p.ledger, p.state}
 	for _, records := range j.records {
 		partitions = append(partitions, records.Partition)
@@ -148,10 +150,10 @@ func (p *publisher) commit(ctx context.Context) error {
 	defer cancel()
 	started := time.Now()
 	cp.Instance = p.source.instance
-	if err := p.saveRouting(ctx, cp); err != nil {
+	accounts := p.account.entry(p.source.ingest.Name, cp)
+	if err := p.saveState(ctx, accounts); err != nil {
 		return err
 	}
-	accounts := p.account.entry(p.source.ingest.Name, cp)
 	if time.Since(p.selectionSent) >= selectionPeriod {
 		accounts.Selection, p.selectionSent = p.selection, started
 	}
@@ -172,35 +174,6 @@ func (p *publisher) commit(ctx context.Context) error {
 	p.report(cp, time.Since(started))
 	p.committed, p.pending, p.account = cp, nil, account{}
 	return nil
-}
-
-// saveRouting has the checkpoint point at the routing, written anew if it changed.
-func (p *publisher) saveRouting(ctx context.Context, cp *tidemarkv1.Checkpoint) error {
-	if p.committed != nil {
-		cp.RoutingOffset = p.committed.RoutingOffset
-	}
-	routing, err := p.routes.flush(ctx)
-	if routing == nil {
-		return err
-	}
-	batch, err := messageBatch(p.state, topic.KeyRouting, routing)
-	if err != nil {
-		return err
-	}
-	cp.RoutingOffset = &batch.FirstOffset
-	return p.producer.Send(ctx, batch)
-}
-
-func messageBatch(to produce.Partition, key string, message proto.Message) (*produce.Batch, error) {
-	record, err := topic.MessageRecord(to.Topic, key, message)
-	if err != nil {
-		return nil, err
-	}
-	batch := new(produce.Batch)
-	batch.Reset(to, produce.Codec{}, time.Now())
-	batch.AddRecord(record)
-	batch.Seal()
-	return batch, nil
 }
 
 // abort frees readers sooner than the transaction's timeout would. If it fails,

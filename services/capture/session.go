@@ -26,6 +26,8 @@ const (
 	drainTime = 10 * time.Second
 )
 
+var errRetired = run.Stopf("this source was retired: remove it from the settings, or give the server another source name")
+
 // session takes over the source and publishes until something fails. Nothing is
 // repaired within a session: the next one starts from what Kafka has committed.
 func (s *source) session(ctx context.Context) error {
@@ -74,6 +76,9 @@ func (s *source) takeOver(ctx context.Context, client *kgo.Client) (*publisher, 
 		if err != nil {
 			return nil, err
 		}
+		if last.GetRetired() != 0 {
+			return nil, errRetired
+		}
 		if writer := last.GetInstance(); last != nil && writer != s.instance && writer != *s.lastWriter {
 			return nil, run.Stopf("another capture has taken this source over, so this one stops; run one capture for each source name and namespace")
 		}
@@ -85,6 +90,9 @@ func (s *source) takeOver(ctx context.Context, client *kgo.Client) (*publisher, 
 	from, routing, err := stored.load(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if from.GetRetired() != 0 {
+		return nil, errRetired
 	}
 	s.lastWriter = new(from.GetInstance())
 	routes := newRouter(s.cfg, client, s.warnings)

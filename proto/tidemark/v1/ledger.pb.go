@@ -35,7 +35,12 @@ type LedgerEntry struct {
 	// Capture's clock when it wrote the entry.
 	Published int64 `protobuf:"varint,6,opt,name=published,proto3" json:"published,omitempty"`
 	// Set in the first entry after capture starts, and then once an hour.
-	Selection     *Selection `protobuf:"bytes,7,opt,name=selection,proto3" json:"selection,omitempty"`
+	Selection *Selection `protobuf:"bytes,7,opt,name=selection,proto3" json:"selection,omitempty"`
+	// The shapes of the captured tables that DDL changed, in order. With
+	// all_shapes they begin with those of every captured table, as at each start
+	// and once an hour, and replace what was known.
+	Shapes        []*Shape `protobuf:"bytes,8,rep,name=shapes,proto3" json:"shapes,omitempty"`
+	AllShapes     bool     `protobuf:"varint,9,opt,name=all_shapes,json=allShapes,proto3" json:"all_shapes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -119,23 +124,102 @@ func (x *LedgerEntry) GetSelection() *Selection {
 	return nil
 }
 
+func (x *LedgerEntry) GetShapes() []*Shape {
+	if x != nil {
+		return x.Shapes
+	}
+	return nil
+}
+
+func (x *LedgerEntry) GetAllShapes() bool {
+	if x != nil {
+		return x.AllShapes
+	}
+	return false
+}
+
+// Shape is the columns and the key that some physical tables have.
+type Shape struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Equal for equal shapes. Zero if the tables are gone, or their shape unknown.
+	Digest uint64 `protobuf:"fixed64,1,opt,name=digest,proto3" json:"digest,omitempty"`
+	// As in "total decimal(10,2) not null". Left out where the entry would grow too large.
+	Columns       []string     `protobuf:"bytes,2,rep,name=columns,proto3" json:"columns,omitempty"`
+	Shards        []*TableName `protobuf:"bytes,3,rep,name=shards,proto3" json:"shards,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Shape) Reset() {
+	*x = Shape{}
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Shape) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Shape) ProtoMessage() {}
+
+func (x *Shape) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Shape.ProtoReflect.Descriptor instead.
+func (*Shape) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Shape) GetDigest() uint64 {
+	if x != nil {
+		return x.Digest
+	}
+	return 0
+}
+
+func (x *Shape) GetColumns() []string {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
+}
+
+func (x *Shape) GetShards() []*TableName {
+	if x != nil {
+		return x.Shards
+	}
+	return nil
+}
+
 // Selection says which tables a source captures, from this entry on.
 type Selection struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Include  []string               `protobuf:"bytes,1,rep,name=include,proto3" json:"include,omitempty"`
 	Exclude  []string               `protobuf:"bytes,2,rep,name=exclude,proto3" json:"exclude,omitempty"`
 	FoldCase bool                   `protobuf:"varint,3,opt,name=fold_case,json=foldCase,proto3" json:"fold_case,omitempty"`
-	// The selected tables that MySQL had when capture started.
+	// The logical names of the selected tables that MySQL had when capture started.
 	Tables []*TableName `protobuf:"bytes,4,rep,name=tables,proto3" json:"tables,omitempty"`
 	// The databases whose topics have another name.
-	TopicNames    map[string]string `protobuf:"bytes,5,rep,name=topic_names,json=topicNames,proto3" json:"topic_names,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	TopicNames map[string]string `protobuf:"bytes,5,rep,name=topic_names,json=topicNames,proto3" json:"topic_names,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The rules that give physical tables their logical names.
+	Shards        []string `protobuf:"bytes,6,rep,name=shards,proto3" json:"shards,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Selection) Reset() {
 	*x = Selection{}
-	mi := &file_tidemark_v1_ledger_proto_msgTypes[1]
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -147,7 +231,7 @@ func (x *Selection) String() string {
 func (*Selection) ProtoMessage() {}
 
 func (x *Selection) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_ledger_proto_msgTypes[1]
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -160,7 +244,7 @@ func (x *Selection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selection.ProtoReflect.Descriptor instead.
 func (*Selection) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{1}
+	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Selection) GetInclude() []string {
@@ -198,6 +282,13 @@ func (x *Selection) GetTopicNames() map[string]string {
 	return nil
 }
 
+func (x *Selection) GetShards() []string {
+	if x != nil {
+		return x.Shards
+	}
+	return nil
+}
+
 type TableName struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Database      string                 `protobuf:"bytes,1,opt,name=database,proto3" json:"database,omitempty"`
@@ -208,7 +299,7 @@ type TableName struct {
 
 func (x *TableName) Reset() {
 	*x = TableName{}
-	mi := &file_tidemark_v1_ledger_proto_msgTypes[2]
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -220,7 +311,7 @@ func (x *TableName) String() string {
 func (*TableName) ProtoMessage() {}
 
 func (x *TableName) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_ledger_proto_msgTypes[2]
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -233,7 +324,7 @@ func (x *TableName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableName.ProtoReflect.Descriptor instead.
 func (*TableName) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{2}
+	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *TableName) GetDatabase() string {
@@ -265,7 +356,7 @@ type PartitionRange struct {
 
 func (x *PartitionRange) Reset() {
 	*x = PartitionRange{}
-	mi := &file_tidemark_v1_ledger_proto_msgTypes[3]
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -277,7 +368,7 @@ func (x *PartitionRange) String() string {
 func (*PartitionRange) ProtoMessage() {}
 
 func (x *PartitionRange) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_ledger_proto_msgTypes[3]
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -290,7 +381,7 @@ func (x *PartitionRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionRange.ProtoReflect.Descriptor instead.
 func (*PartitionRange) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{3}
+	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PartitionRange) GetTopic() string {
@@ -347,7 +438,7 @@ type TableTally struct {
 
 func (x *TableTally) Reset() {
 	*x = TableTally{}
-	mi := &file_tidemark_v1_ledger_proto_msgTypes[4]
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -359,7 +450,7 @@ func (x *TableTally) String() string {
 func (*TableTally) ProtoMessage() {}
 
 func (x *TableTally) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_ledger_proto_msgTypes[4]
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -372,7 +463,7 @@ func (x *TableTally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableTally.ProtoReflect.Descriptor instead.
 func (*TableTally) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{4}
+	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TableTally) GetDatabase() string {
@@ -442,7 +533,7 @@ var File_tidemark_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_tidemark_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"\x18tidemark/v1/ledger.proto\x12\vtidemark.v1\x1a\x17tidemark/v1/state.proto\"\xbd\x02\n" +
+	"\x18tidemark/v1/ledger.proto\x12\vtidemark.v1\x1a\x17tidemark/v1/state.proto\"\x88\x03\n" +
 	"\vLedgerEntry\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1b\n" +
 	"\tfirst_gsn\x18\x02 \x01(\x04R\bfirstGsn\x127\n" +
@@ -454,14 +545,22 @@ const file_tidemark_v1_ledger_proto_rawDesc = "" +
 	"partitions\x12/\n" +
 	"\x06tables\x18\x05 \x03(\v2\x17.tidemark.v1.TableTallyR\x06tables\x12\x1c\n" +
 	"\tpublished\x18\x06 \x01(\x03R\tpublished\x124\n" +
-	"\tselection\x18\a \x01(\v2\x16.tidemark.v1.SelectionR\tselection\"\x94\x02\n" +
+	"\tselection\x18\a \x01(\v2\x16.tidemark.v1.SelectionR\tselection\x12*\n" +
+	"\x06shapes\x18\b \x03(\v2\x12.tidemark.v1.ShapeR\x06shapes\x12\x1d\n" +
+	"\n" +
+	"all_shapes\x18\t \x01(\bR\tallShapes\"i\n" +
+	"\x05Shape\x12\x16\n" +
+	"\x06digest\x18\x01 \x01(\x06R\x06digest\x12\x18\n" +
+	"\acolumns\x18\x02 \x03(\tR\acolumns\x12.\n" +
+	"\x06shards\x18\x03 \x03(\v2\x16.tidemark.v1.TableNameR\x06shards\"\xac\x02\n" +
 	"\tSelection\x12\x18\n" +
 	"\ainclude\x18\x01 \x03(\tR\ainclude\x12\x18\n" +
 	"\aexclude\x18\x02 \x03(\tR\aexclude\x12\x1b\n" +
 	"\tfold_case\x18\x03 \x01(\bR\bfoldCase\x12.\n" +
 	"\x06tables\x18\x04 \x03(\v2\x16.tidemark.v1.TableNameR\x06tables\x12G\n" +
 	"\vtopic_names\x18\x05 \x03(\v2&.tidemark.v1.Selection.TopicNamesEntryR\n" +
-	"topicNames\x1a=\n" +
+	"topicNames\x12\x16\n" +
+	"\x06shards\x18\x06 \x03(\tR\x06shards\x1a=\n" +
 	"\x0fTopicNamesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"=\n" +
@@ -503,28 +602,31 @@ func file_tidemark_v1_ledger_proto_rawDescGZIP() []byte {
 	return file_tidemark_v1_ledger_proto_rawDescData
 }
 
-var file_tidemark_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_tidemark_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_tidemark_v1_ledger_proto_goTypes = []any{
 	(*LedgerEntry)(nil),    // 0: tidemark.v1.LedgerEntry
-	(*Selection)(nil),      // 1: tidemark.v1.Selection
-	(*TableName)(nil),      // 2: tidemark.v1.TableName
-	(*PartitionRange)(nil), // 3: tidemark.v1.PartitionRange
-	(*TableTally)(nil),     // 4: tidemark.v1.TableTally
-	nil,                    // 5: tidemark.v1.Selection.TopicNamesEntry
-	(*Checkpoint)(nil),     // 6: tidemark.v1.Checkpoint
+	(*Shape)(nil),          // 1: tidemark.v1.Shape
+	(*Selection)(nil),      // 2: tidemark.v1.Selection
+	(*TableName)(nil),      // 3: tidemark.v1.TableName
+	(*PartitionRange)(nil), // 4: tidemark.v1.PartitionRange
+	(*TableTally)(nil),     // 5: tidemark.v1.TableTally
+	nil,                    // 6: tidemark.v1.Selection.TopicNamesEntry
+	(*Checkpoint)(nil),     // 7: tidemark.v1.Checkpoint
 }
 var file_tidemark_v1_ledger_proto_depIdxs = []int32{
-	6, // 0: tidemark.v1.LedgerEntry.checkpoint:type_name -> tidemark.v1.Checkpoint
-	3, // 1: tidemark.v1.LedgerEntry.partitions:type_name -> tidemark.v1.PartitionRange
-	4, // 2: tidemark.v1.LedgerEntry.tables:type_name -> tidemark.v1.TableTally
-	1, // 3: tidemark.v1.LedgerEntry.selection:type_name -> tidemark.v1.Selection
-	2, // 4: tidemark.v1.Selection.tables:type_name -> tidemark.v1.TableName
-	5, // 5: tidemark.v1.Selection.topic_names:type_name -> tidemark.v1.Selection.TopicNamesEntry
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	7, // 0: tidemark.v1.LedgerEntry.checkpoint:type_name -> tidemark.v1.Checkpoint
+	4, // 1: tidemark.v1.LedgerEntry.partitions:type_name -> tidemark.v1.PartitionRange
+	5, // 2: tidemark.v1.LedgerEntry.tables:type_name -> tidemark.v1.TableTally
+	2, // 3: tidemark.v1.LedgerEntry.selection:type_name -> tidemark.v1.Selection
+	1, // 4: tidemark.v1.LedgerEntry.shapes:type_name -> tidemark.v1.Shape
+	3, // 5: tidemark.v1.Shape.shards:type_name -> tidemark.v1.TableName
+	3, // 6: tidemark.v1.Selection.tables:type_name -> tidemark.v1.TableName
+	6, // 7: tidemark.v1.Selection.topic_names:type_name -> tidemark.v1.Selection.TopicNamesEntry
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_tidemark_v1_ledger_proto_init() }
@@ -539,7 +641,7 @@ func file_tidemark_v1_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tidemark_v1_ledger_proto_rawDesc), len(file_tidemark_v1_ledger_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -45,7 +45,22 @@ type Checkpoint struct {
 	RoutingOffset *int64 `protobuf:"varint,9,opt,name=routing_offset,json=routingOffset,proto3,oneof" json:"routing_offset,omitempty"`
 	// A random number of the process that wrote this. A process that finds
 	// another's number knows that it was replaced.
-	Instance      uint64 `protobuf:"fixed64,10,opt,name=instance,proto3" json:"instance,omitempty"`
+	Instance uint64 `protobuf:"fixed64,10,opt,name=instance,proto3" json:"instance,omitempty"`
+	// Where the state topic holds the catalogue of tables, as last saved whole,
+	// and what has changed in it since.
+	Catalog        *Pieces `protobuf:"bytes,11,opt,name=catalog,proto3" json:"catalog,omitempty"`
+	CatalogChanges *Pieces `protobuf:"bytes,12,opt,name=catalog_changes,json=catalogChanges,proto3" json:"catalog_changes,omitempty"`
+	// A hash of the last schema file that was taken into the catalogue.
+	GivenSchema uint64 `protobuf:"fixed64,13,opt,name=given_schema,json=givenSchema,proto3" json:"given_schema,omitempty"`
+	// The XA transactions that are prepared, and neither committed nor rolled back.
+	Prepared []*PreparedTransaction `protobuf:"bytes,14,rep,name=prepared,proto3" json:"prepared,omitempty"`
+	// What online schema changes under way have done to their shadow tables.
+	Shadows []*ShadowTable `protobuf:"bytes,15,rep,name=shadows,proto3" json:"shadows,omitempty"`
+	// How long the server keeps a closed log file; zero if for ever or unknown.
+	LogRetentionSeconds int64 `protobuf:"varint,16,opt,name=log_retention_seconds,json=logRetentionSeconds,proto3" json:"log_retention_seconds,omitempty"`
+	// Set in a source's last checkpoint: an operator stated that the source has
+	// no change after this instant.
+	Retired       int64 `protobuf:"varint,17,opt,name=retired,proto3" json:"retired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -150,6 +165,292 @@ func (x *Checkpoint) GetInstance() uint64 {
 	return 0
 }
 
+func (x *Checkpoint) GetCatalog() *Pieces {
+	if x != nil {
+		return x.Catalog
+	}
+	return nil
+}
+
+func (x *Checkpoint) GetCatalogChanges() *Pieces {
+	if x != nil {
+		return x.CatalogChanges
+	}
+	return nil
+}
+
+func (x *Checkpoint) GetGivenSchema() uint64 {
+	if x != nil {
+		return x.GivenSchema
+	}
+	return 0
+}
+
+func (x *Checkpoint) GetPrepared() []*PreparedTransaction {
+	if x != nil {
+		return x.Prepared
+	}
+	return nil
+}
+
+func (x *Checkpoint) GetShadows() []*ShadowTable {
+	if x != nil {
+		return x.Shadows
+	}
+	return nil
+}
+
+func (x *Checkpoint) GetLogRetentionSeconds() int64 {
+	if x != nil {
+		return x.LogRetentionSeconds
+	}
+	return 0
+}
+
+func (x *Checkpoint) GetRetired() int64 {
+	if x != nil {
+		return x.Retired
+	}
+	return 0
+}
+
+// Pieces are consecutive records of the state topic that make up one value.
+type Pieces struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	FirstOffset   int64                  `protobuf:"varint,1,opt,name=first_offset,json=firstOffset,proto3" json:"first_offset,omitempty"`
+	Count         int64                  `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pieces) Reset() {
+	*x = Pieces{}
+	mi := &file_tidemark_v1_state_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pieces) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pieces) ProtoMessage() {}
+
+func (x *Pieces) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_state_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pieces.ProtoReflect.Descriptor instead.
+func (*Pieces) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Pieces) GetFirstOffset() int64 {
+	if x != nil {
+		return x.FirstOffset
+	}
+	return 0
+}
+
+func (x *Pieces) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+// CatalogPiece is a record with the key "catalog/N" or "catalog-changes/N".
+type CatalogPiece struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CatalogPiece) Reset() {
+	*x = CatalogPiece{}
+	mi := &file_tidemark_v1_state_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CatalogPiece) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CatalogPiece) ProtoMessage() {}
+
+func (x *CatalogPiece) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_state_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CatalogPiece.ProtoReflect.Descriptor instead.
+func (*CatalogPiece) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *CatalogPiece) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+// PreparedTransaction says where the rows of an XA transaction can be read again.
+type PreparedTransaction struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Xid   string                 `protobuf:"bytes,1,opt,name=xid,proto3" json:"xid,omitempty"`
+	Gtid  string                 `protobuf:"bytes,2,opt,name=gtid,proto3" json:"gtid,omitempty"`
+	// Empty if they were read on another server, and must be found by the GTID.
+	File          string `protobuf:"bytes,3,opt,name=file,proto3" json:"file,omitempty"`
+	Offset        uint64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	Digest        uint64 `protobuf:"fixed64,5,opt,name=digest,proto3" json:"digest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreparedTransaction) Reset() {
+	*x = PreparedTransaction{}
+	mi := &file_tidemark_v1_state_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreparedTransaction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreparedTransaction) ProtoMessage() {}
+
+func (x *PreparedTransaction) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_state_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreparedTransaction.ProtoReflect.Descriptor instead.
+func (*PreparedTransaction) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *PreparedTransaction) GetXid() string {
+	if x != nil {
+		return x.Xid
+	}
+	return ""
+}
+
+func (x *PreparedTransaction) GetGtid() string {
+	if x != nil {
+		return x.Gtid
+	}
+	return ""
+}
+
+func (x *PreparedTransaction) GetFile() string {
+	if x != nil {
+		return x.File
+	}
+	return ""
+}
+
+func (x *PreparedTransaction) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *PreparedTransaction) GetDigest() uint64 {
+	if x != nil {
+		return x.Digest
+	}
+	return 0
+}
+
+type ShadowTable struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Database string                 `protobuf:"bytes,1,opt,name=database,proto3" json:"database,omitempty"`
+	Table    string                 `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	// The clauses of each ALTER TABLE, in order.
+	Alterations   []string `protobuf:"bytes,3,rep,name=alterations,proto3" json:"alterations,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShadowTable) Reset() {
+	*x = ShadowTable{}
+	mi := &file_tidemark_v1_state_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShadowTable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShadowTable) ProtoMessage() {}
+
+func (x *ShadowTable) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_state_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShadowTable.ProtoReflect.Descriptor instead.
+func (*ShadowTable) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ShadowTable) GetDatabase() string {
+	if x != nil {
+		return x.Database
+	}
+	return ""
+}
+
+func (x *ShadowTable) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *ShadowTable) GetAlterations() []string {
+	if x != nil {
+		return x.Alterations
+	}
+	return nil
+}
+
 // LogPosition is a place between two transactions, with enough to recognise the
 // log that it is in.
 type LogPosition struct {
@@ -163,15 +464,22 @@ type LogPosition struct {
 	GtidSet string `protobuf:"bytes,5,opt,name=gtid_set,json=gtidSet,proto3" json:"gtid_set,omitempty"`
 	// Where the transaction that ends at `offset` begins, and a digest of its
 	// events. Both are zero before a file's first transaction.
-	LastOffset    uint64 `protobuf:"varint,6,opt,name=last_offset,json=lastOffset,proto3" json:"last_offset,omitempty"`
-	LastDigest    uint64 `protobuf:"fixed64,7,opt,name=last_digest,json=lastDigest,proto3" json:"last_digest,omitempty"`
+	LastOffset uint64 `protobuf:"varint,6,opt,name=last_offset,json=lastOffset,proto3" json:"last_offset,omitempty"`
+	LastDigest uint64 `protobuf:"fixed64,7,opt,name=last_digest,json=lastDigest,proto3" json:"last_digest,omitempty"`
+	// GTIDs after this place that are to be passed over, as they were read on
+	// another server or lie before the stream's start.
+	AheadGtidSet string `protobuf:"bytes,8,opt,name=ahead_gtid_set,json=aheadGtidSet,proto3" json:"ahead_gtid_set,omitempty"`
+	// The GTIDs read since the last published change, which a new primary may lack.
+	QuietGtidSet string `protobuf:"bytes,9,opt,name=quiet_gtid_set,json=quietGtidSet,proto3" json:"quiet_gtid_set,omitempty"`
+	// Set if the last transaction had no GTID.
+	Anonymous     bool `protobuf:"varint,10,opt,name=anonymous,proto3" json:"anonymous,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LogPosition) Reset() {
 	*x = LogPosition{}
-	mi := &file_tidemark_v1_state_proto_msgTypes[1]
+	mi := &file_tidemark_v1_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -183,7 +491,7 @@ func (x *LogPosition) String() string {
 func (*LogPosition) ProtoMessage() {}
 
 func (x *LogPosition) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_state_proto_msgTypes[1]
+	mi := &file_tidemark_v1_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -196,7 +504,7 @@ func (x *LogPosition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogPosition.ProtoReflect.Descriptor instead.
 func (*LogPosition) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{1}
+	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *LogPosition) GetServerUuid() string {
@@ -248,6 +556,27 @@ func (x *LogPosition) GetLastDigest() uint64 {
 	return 0
 }
 
+func (x *LogPosition) GetAheadGtidSet() string {
+	if x != nil {
+		return x.AheadGtidSet
+	}
+	return ""
+}
+
+func (x *LogPosition) GetQuietGtidSet() string {
+	if x != nil {
+		return x.QuietGtidSet
+	}
+	return ""
+}
+
+func (x *LogPosition) GetAnonymous() bool {
+	if x != nil {
+		return x.Anonymous
+	}
+	return false
+}
+
 // UnfinishedTransaction describes the published part of a large transaction.
 type UnfinishedTransaction struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -257,13 +586,15 @@ type UnfinishedTransaction struct {
 	// The filter in force, which holds until the transaction ends.
 	Include       []string `protobuf:"bytes,3,rep,name=include,proto3" json:"include,omitempty"`
 	Exclude       []string `protobuf:"bytes,4,rep,name=exclude,proto3" json:"exclude,omitempty"`
+	Shards        []string `protobuf:"bytes,5,rep,name=shards,proto3" json:"shards,omitempty"`
+	Gtid          string   `protobuf:"bytes,6,opt,name=gtid,proto3" json:"gtid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UnfinishedTransaction) Reset() {
 	*x = UnfinishedTransaction{}
-	mi := &file_tidemark_v1_state_proto_msgTypes[2]
+	mi := &file_tidemark_v1_state_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -275,7 +606,7 @@ func (x *UnfinishedTransaction) String() string {
 func (*UnfinishedTransaction) ProtoMessage() {}
 
 func (x *UnfinishedTransaction) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_state_proto_msgTypes[2]
+	mi := &file_tidemark_v1_state_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -288,7 +619,7 @@ func (x *UnfinishedTransaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnfinishedTransaction.ProtoReflect.Descriptor instead.
 func (*UnfinishedTransaction) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{2}
+	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *UnfinishedTransaction) GetChanges() uint64 {
@@ -319,6 +650,20 @@ func (x *UnfinishedTransaction) GetExclude() []string {
 	return nil
 }
 
+func (x *UnfinishedTransaction) GetShards() []string {
+	if x != nil {
+		return x.Shards
+	}
+	return nil
+}
+
+func (x *UnfinishedTransaction) GetGtid() string {
+	if x != nil {
+		return x.Gtid
+	}
+	return ""
+}
+
 // Routing is the record with the key "routing" in a source's state topic.
 type Routing struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -331,7 +676,7 @@ type Routing struct {
 
 func (x *Routing) Reset() {
 	*x = Routing{}
-	mi := &file_tidemark_v1_state_proto_msgTypes[3]
+	mi := &file_tidemark_v1_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -343,7 +688,7 @@ func (x *Routing) String() string {
 func (*Routing) ProtoMessage() {}
 
 func (x *Routing) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_state_proto_msgTypes[3]
+	mi := &file_tidemark_v1_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -356,7 +701,7 @@ func (x *Routing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Routing.ProtoReflect.Descriptor instead.
 func (*Routing) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{3}
+	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Routing) GetPartitions() map[string]int32 {
@@ -370,7 +715,7 @@ var File_tidemark_v1_state_proto protoreflect.FileDescriptor
 
 const file_tidemark_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x17tidemark/v1/state.proto\x12\vtidemark.v1\"\xd9\x02\n" +
+	"\x17tidemark/v1/state.proto\x12\vtidemark.v1\"\xa9\x05\n" +
 	"\n" +
 	"Checkpoint\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x10\n" +
@@ -385,8 +730,30 @@ const file_tidemark_v1_state_proto_rawDesc = "" +
 	"unfinished\x12*\n" +
 	"\x0erouting_offset\x18\t \x01(\x03H\x00R\rroutingOffset\x88\x01\x01\x12\x1a\n" +
 	"\binstance\x18\n" +
-	" \x01(\x06R\binstanceB\x11\n" +
-	"\x0f_routing_offset\"\xda\x01\n" +
+	" \x01(\x06R\binstance\x12-\n" +
+	"\acatalog\x18\v \x01(\v2\x13.tidemark.v1.PiecesR\acatalog\x12<\n" +
+	"\x0fcatalog_changes\x18\f \x01(\v2\x13.tidemark.v1.PiecesR\x0ecatalogChanges\x12!\n" +
+	"\fgiven_schema\x18\r \x01(\x06R\vgivenSchema\x12<\n" +
+	"\bprepared\x18\x0e \x03(\v2 .tidemark.v1.PreparedTransactionR\bprepared\x122\n" +
+	"\ashadows\x18\x0f \x03(\v2\x18.tidemark.v1.ShadowTableR\ashadows\x122\n" +
+	"\x15log_retention_seconds\x18\x10 \x01(\x03R\x13logRetentionSeconds\x12\x18\n" +
+	"\aretired\x18\x11 \x01(\x03R\aretiredB\x11\n" +
+	"\x0f_routing_offset\"A\n" +
+	"\x06Pieces\x12!\n" +
+	"\ffirst_offset\x18\x01 \x01(\x03R\vfirstOffset\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x03R\x05count\"\"\n" +
+	"\fCatalogPiece\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\x7f\n" +
+	"\x13PreparedTransaction\x12\x10\n" +
+	"\x03xid\x18\x01 \x01(\tR\x03xid\x12\x12\n" +
+	"\x04gtid\x18\x02 \x01(\tR\x04gtid\x12\x12\n" +
+	"\x04file\x18\x03 \x01(\tR\x04file\x12\x16\n" +
+	"\x06offset\x18\x04 \x01(\x04R\x06offset\x12\x16\n" +
+	"\x06digest\x18\x05 \x01(\x06R\x06digest\"a\n" +
+	"\vShadowTable\x12\x1a\n" +
+	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12\x14\n" +
+	"\x05table\x18\x02 \x01(\tR\x05table\x12 \n" +
+	"\valterations\x18\x03 \x03(\tR\valterations\"\xc4\x02\n" +
 	"\vLogPosition\x12\x1f\n" +
 	"\vserver_uuid\x18\x01 \x01(\tR\n" +
 	"serverUuid\x12\x12\n" +
@@ -397,12 +764,18 @@ const file_tidemark_v1_state_proto_rawDesc = "" +
 	"\vlast_offset\x18\x06 \x01(\x04R\n" +
 	"lastOffset\x12\x1f\n" +
 	"\vlast_digest\x18\a \x01(\x06R\n" +
-	"lastDigest\"}\n" +
+	"lastDigest\x12$\n" +
+	"\x0eahead_gtid_set\x18\b \x01(\tR\faheadGtidSet\x12$\n" +
+	"\x0equiet_gtid_set\x18\t \x01(\tR\fquietGtidSet\x12\x1c\n" +
+	"\tanonymous\x18\n" +
+	" \x01(\bR\tanonymous\"\xa9\x01\n" +
 	"\x15UnfinishedTransaction\x12\x18\n" +
 	"\achanges\x18\x01 \x01(\x04R\achanges\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\aR\x06digest\x12\x18\n" +
 	"\ainclude\x18\x03 \x03(\tR\ainclude\x12\x18\n" +
-	"\aexclude\x18\x04 \x03(\tR\aexclude\"\x8e\x01\n" +
+	"\aexclude\x18\x04 \x03(\tR\aexclude\x12\x16\n" +
+	"\x06shards\x18\x05 \x03(\tR\x06shards\x12\x12\n" +
+	"\x04gtid\x18\x06 \x01(\tR\x04gtid\"\x8e\x01\n" +
 	"\aRouting\x12D\n" +
 	"\n" +
 	"partitions\x18\x01 \x03(\v2$.tidemark.v1.Routing.PartitionsEntryR\n" +
@@ -423,23 +796,31 @@ func file_tidemark_v1_state_proto_rawDescGZIP() []byte {
 	return file_tidemark_v1_state_proto_rawDescData
 }
 
-var file_tidemark_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_tidemark_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_tidemark_v1_state_proto_goTypes = []any{
 	(*Checkpoint)(nil),            // 0: tidemark.v1.Checkpoint
-	(*LogPosition)(nil),           // 1: tidemark.v1.LogPosition
-	(*UnfinishedTransaction)(nil), // 2: tidemark.v1.UnfinishedTransaction
-	(*Routing)(nil),               // 3: tidemark.v1.Routing
-	nil,                           // 4: tidemark.v1.Routing.PartitionsEntry
+	(*Pieces)(nil),                // 1: tidemark.v1.Pieces
+	(*CatalogPiece)(nil),          // 2: tidemark.v1.CatalogPiece
+	(*PreparedTransaction)(nil),   // 3: tidemark.v1.PreparedTransaction
+	(*ShadowTable)(nil),           // 4: tidemark.v1.ShadowTable
+	(*LogPosition)(nil),           // 5: tidemark.v1.LogPosition
+	(*UnfinishedTransaction)(nil), // 6: tidemark.v1.UnfinishedTransaction
+	(*Routing)(nil),               // 7: tidemark.v1.Routing
+	nil,                           // 8: tidemark.v1.Routing.PartitionsEntry
 }
 var file_tidemark_v1_state_proto_depIdxs = []int32{
-	1, // 0: tidemark.v1.Checkpoint.log:type_name -> tidemark.v1.LogPosition
-	2, // 1: tidemark.v1.Checkpoint.unfinished:type_name -> tidemark.v1.UnfinishedTransaction
-	4, // 2: tidemark.v1.Routing.partitions:type_name -> tidemark.v1.Routing.PartitionsEntry
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	5, // 0: tidemark.v1.Checkpoint.log:type_name -> tidemark.v1.LogPosition
+	6, // 1: tidemark.v1.Checkpoint.unfinished:type_name -> tidemark.v1.UnfinishedTransaction
+	1, // 2: tidemark.v1.Checkpoint.catalog:type_name -> tidemark.v1.Pieces
+	1, // 3: tidemark.v1.Checkpoint.catalog_changes:type_name -> tidemark.v1.Pieces
+	3, // 4: tidemark.v1.Checkpoint.prepared:type_name -> tidemark.v1.PreparedTransaction
+	4, // 5: tidemark.v1.Checkpoint.shadows:type_name -> tidemark.v1.ShadowTable
+	8, // 6: tidemark.v1.Routing.partitions:type_name -> tidemark.v1.Routing.PartitionsEntry
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_tidemark_v1_state_proto_init() }
@@ -454,7 +835,7 @@ func file_tidemark_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tidemark_v1_state_proto_rawDesc), len(file_tidemark_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -15,6 +15,9 @@ type Batch struct {
 	Checkpoint *tidemarkv1.Checkpoint
 	// Backlog says that more of the log was waiting when the batch was closed.
 	Backlog bool
+	// Shapes and AllShapes are for the ledger entry.
+	Shapes    []*tidemarkv1.Shape
+	AllShapes bool
 
 	source, host string
 	size         batchSize
