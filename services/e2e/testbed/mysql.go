@@ -12,7 +12,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -27,27 +29,38 @@ const accountsScript = `SET sql_log_bin = 0;
 CREATE USER IF NOT EXISTS root@'127.0.0.1', %[1]s@'%%';
 ALTER USER root@localhost IDENTIFIED BY '%[2]s', root@'127.0.0.1' IDENTIFIED BY '%[2]s', %[1]s@'%%' IDENTIFIED BY '%[3]s';
 GRANT ALL ON *.* TO root@'127.0.0.1' WITH GRANT OPTION;
-GRANT REPLICATION SLAVE, REPLICATION CLIENT, SELECT ON *.* TO %[1]s@'%%';
+GRANT REPLICATION SLAVE, REPLICATION CLIENT, SELECT%[4]s ON *.* TO %[1]s@'%%';
 `
 
 // MySQLOptions configures StartMySQL.
 type MySQLOptions struct {
 	// Dir holds the server's files. Data left there by an earlier server is kept.
-	Dir  string
+	Dir string
+	// Flavour is DefaultFlavour unless given.
+	Flavour Flavour
+	// Stock leaves alone every setting that bears on the binlog, except that
+	// MariaDB gets log_bin and binlog_format=ROW. Otherwise the server has full
+	// row metadata, utf8mb4 and UTC, and logs what it replicates.
+	Stock bool
+	// GTID switches GTIDs on. MariaDB always logs them, so there it only decides
+	// whether ReplicateFrom uses them.
 	GTID bool
+	// CapturePassword is random unless given, as when servers stand in for each other.
+	CapturePassword string
 	// Port is a free one unless given, as when one server takes another's address.
 	Port int
 	// Args are further mysqld options. They override the defaults.
 	Args []string
 }
 
-// MySQL is a MySQL 8.4 server with full row metadata, utf8mb4 and UTC.
+// MySQL is a MySQL or MariaDB server.
 type MySQL struct {
 	// Process is the current mysqld, to signal or measure.
 	*Process
 
-	Addr string
-	Port int
+	Flavour Flavour
+	Addr    string
+	Port    int
 	// DataDir holds the tables and the files binlog.000001 and so on.
 	DataDir string
 	// DB connects as root and allows several statements in one call. It lasts
@@ -57,14 +70,20 @@ type MySQL struct {
 	CapturePassword string
 
 	dir      string
+	gtid     bool
 	programs mysqlPrograms
 	args     []string
 }
 
-// StartMySQL starts a server and waits until it answers. It uses the mysqld on
-// PATH if that is 8.4, and otherwise installs one from conda-forge.
+// StartMySQL starts a server and waits until it answers. It uses the programs
+// on PATH if they are of the flavour, and otherwise installs them into the cache.
 func StartMySQL(ctx context.Context, options MySQLOptions) (*MySQL, error) {
-	m := &MySQL{RootPassword: rand.Text(), CapturePassword: rand.Text()}
+	m := &MySQL{
+		Flavour:         cmp.Or(options.Flavour, DefaultFlavour()),
+		gtid:            options.GTID,
+		RootPassword:    rand.Text(),
+		CapturePassword: cmp.Or(options.CapturePassword, rand.Text()),
+	}
 	if err := m.prepare(ctx, options); err != nil {
 		return nil, fmt.Errorf("prepare MySQL: %w", err)
 	}
@@ -78,7 +97,7 @@ func (m *MySQL) prepare(ctx context.Context, options MySQLOptions) (err error) {
 	if m.dir, err = serverDir(options.Dir); err != nil {
 		return err
 	}
-	if m.programs, err = findMySQL(ctx); err != nil {
+	if m.programs, err = findPrograms(ctx, m.Flavour); err != nil {
 		return err
 	}
 	if m.DataDir = filepath.Join(m.dir, "data"); !host.Exists(m.DataDir) {
@@ -94,21 +113,22 @@ func (m *MySQL) prepare(ctx context.Context, options MySQLOptions) (err error) {
 	m.Port = cmp.Or(options.Port, unique)
 	m.Addr = host.Loopback(m.Port)
 
-	m.args = append(storageArgs(m.DataDir),
-		"--bind-address=127.0.0.1", "--port="+strconv.Itoa(m.Port), "--mysqlx=OFF", "--skip-name-resolve",
+	m.args = append(m.Flavour.storageArgs(m.DataDir),
+		"--bind-address=127.0.0.1", "--port="+strconv.Itoa(m.Port), "--skip-name-resolve",
 		"--socket=mysql.sock", // relative, since a socket's path may be only about 100 bytes long
-		"--pid-file=mysql.pid", "--secure-file-priv=NULL", "--init-file="+m.accountsFile(),
-		"--server-id="+strconv.Itoa(unique), "--log-bin=binlog", "--relay-log=relay", "--binlog-row-metadata=FULL",
-		"--default-time-zone=+00:00")
-	if options.GTID {
-		m.args = append(m.args, "--gtid-mode=ON", "--enforce-gtid-consistency=ON")
+		"--pid-file=mysql.pid", "--init-file="+m.accountsFile(),
+		"--server-id="+strconv.Itoa(unique), "--log-bin=binlog", "--relay-log=relay")
+	if m.Flavour == MariaDB {
+		m.args = append(m.args, "--basedir="+m.programs.base, "--secure-file-priv="+m.dir)
 	}
-	m.args = append(m.args, options.Args...)
+	m.args = slices.Concat(m.args, m.Flavour.settingArgs(options), options.Args)
 
 	config := mysql.NewConfig()
 	config.Net, config.Addr, config.User, config.Passwd = "tcp", m.Addr, "root", m.RootPassword
 	config.MultiStatements = true
-	config.Collation = "utf8mb4_0900_ai_ci"
+	if m.Flavour != MariaDB {
+		config.Collation = "utf8mb4_0900_ai_ci"
+	}
 	config.Logger = &mysql.NopLogger{} // it would report every connection that a restart broke
 	connector, err := mysql.NewConnector(config)
 	if err != nil {
@@ -121,9 +141,14 @@ func (m *MySQL) prepare(ctx context.Context, options MySQLOptions) (err error) {
 func (m *MySQL) accountsFile() string { return filepath.Join(m.dir, "accounts.sql") }
 func (m *MySQL) clientFile() string   { return filepath.Join(m.dir, "client.cnf") }
 
-// SourceURL returns the value for Tidemark's --source.
-func (m *MySQL) SourceURL() string {
-	u := url.URL{Scheme: "mysql", User: url.UserPassword(CaptureUser, m.CapturePassword), Host: m.Addr}
+// SourceURL returns the value for Tidemark's --source. Any other servers, which
+// must have this one's CapturePassword, are listed after it.
+func (m *MySQL) SourceURL(others ...*MySQL) string {
+	addresses := []string{m.Addr}
+	for _, other := range others {
+		addresses = append(addresses, other.Addr)
+	}
+	u := url.URL{Scheme: "mysql", User: url.UserPassword(CaptureUser, m.CapturePassword), Host: strings.Join(addresses, ",")}
 	return u.String()
 }
 
@@ -147,7 +172,11 @@ func (m *MySQL) Restart(ctx context.Context, args ...string) error {
 	if m.Process != nil {
 		m.terminate()
 	}
-	accounts := fmt.Sprintf(accountsScript, CaptureUser, m.RootPassword, m.CapturePassword)
+	var moreGrants string
+	if m.Flavour == MariaDB {
+		moreGrants = ", SLAVE MONITOR"
+	}
+	accounts := fmt.Sprintf(accountsScript, CaptureUser, m.RootPassword, m.CapturePassword, moreGrants)
 	client := fmt.Sprintf("[client]\nhost=127.0.0.1\nport=%d\nuser=root\npassword=%s\ndefault-character-set=utf8mb4\n",
 		m.Port, m.RootPassword)
 	err := errors.Join(os.WriteFile(m.accountsFile(), []byte(accounts), 0o600), os.WriteFile(m.clientFile(), []byte(client), 0o600))

@@ -11,22 +11,42 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/embedded/host"
 )
 
-const mysqlVersion = "8.4.2"
+var mysqlVersions = map[Flavour]string{MySQL80: "8.0.33", MySQL84: "8.4.2", MySQL9: "9.6.0"}
 
-// mysqlPrograms has the paths of a MySQL 8.4 server and client.
-type mysqlPrograms struct{ server, client string }
+// mysqlPrograms has the paths of one flavour's programs.
+type mysqlPrograms struct {
+	flavour                Flavour
+	server, client, binlog string
+	// base is the folder with MariaDB's bin, sbin and share.
+	base string
+}
 
-func findMySQL(ctx context.Context) (mysqlPrograms, error) {
-	server, _ := exec.LookPath("mysqld")
-	client, _ := exec.LookPath("mysql")
-	if client != "" && strings.Contains(versionOf(ctx, server), " Ver 8.4.") {
-		return mysqlPrograms{server, client}, nil
+func findPrograms(ctx context.Context, flavour Flavour) (mysqlPrograms, error) {
+	if err := flavour.validate(); err != nil {
+		return mysqlPrograms{}, err
 	}
-	bin, err := installConda(ctx, "mysql-"+mysqlVersion, "mysql-server="+mysqlVersion, "mysql-client="+mysqlVersion)
+	if flavour == MariaDB {
+		return findMariaDB(ctx)
+	}
+	p := mysqlPrograms{flavour: flavour}
+	if p.lookPath("mysqld", "mysql", "mysqlbinlog") && strings.Contains(versionOf(ctx, p.server), " Ver "+string(flavour)+".") {
+		return p, nil
+	}
+	version := mysqlVersions[flavour]
+	bin, err := installConda(ctx, "mysql-"+version, "mysql-server="+version, "mysql-client="+version)
 	if err != nil {
-		return mysqlPrograms{}, fmt.Errorf("%w\nput MySQL 8.4's mysqld and mysql on PATH, or micromamba, which will fetch them", err)
+		return p, fmt.Errorf("%w\nput MySQL %s's mysqld, mysql and mysqlbinlog on PATH, or micromamba, which will fetch them", err, flavour)
 	}
-	return mysqlPrograms{filepath.Join(bin, "mysqld"), filepath.Join(bin, "mysql")}, nil
+	p.server, p.client, p.binlog = filepath.Join(bin, "mysqld"), filepath.Join(bin, "mysql"), filepath.Join(bin, "mysqlbinlog")
+	return p, nil
+}
+
+// lookPath takes the programs from PATH and reports whether all are there.
+func (p *mysqlPrograms) lookPath(server, client, binlog string) bool {
+	p.server, _ = exec.LookPath(server)
+	p.client, _ = exec.LookPath(client)
+	p.binlog, _ = exec.LookPath(binlog)
+	return p.server != "" && p.client != "" && p.binlog != ""
 }
 
 // versionOf returns what a program says of its version, or nothing if it cannot run.
@@ -35,28 +55,15 @@ func versionOf(ctx context.Context, program string) string {
 	return string(output)
 }
 
-// storageArgs make a server small and quick. Its data survives kill -9, though
-// not a power cut.
-func storageArgs(dataDir string) []string {
-	args := []string{
-		"--no-defaults", "--datadir=" + dataDir,
-		"--character-set-server=utf8mb4", "--collation-server=utf8mb4_0900_ai_ci",
-		"--innodb-buffer-pool-size=64M", "--innodb-redo-log-capacity=32M", "--innodb-doublewrite=OFF",
-		"--innodb-flush-method=nosync", "--innodb-flush-log-at-trx-commit=2", "--innodb-use-native-aio=OFF",
-		"--sync-binlog=0",
-	}
-	if os.Geteuid() == 0 {
-		args = append(args, "--user=root")
-	}
-	return args
-}
-
 // createDataDir copies a cached data folder, which is far quicker than initialising one.
 func (p mysqlPrograms) createDataDir(ctx context.Context, dataDir string) error {
-	name := cacheName("mysql-template", append(storageArgs(""), versionOf(ctx, p.server))...)
+	name := cacheName("mysql-template", append(p.flavour.storageArgs(""), versionOf(ctx, p.server))...)
 	template, err := host.Install(ctx, name, func(dir string) error {
 		data := filepath.Join(dir, "data")
-		args := append(storageArgs(data), "--initialize-insecure", "--skip-log-bin")
+		if p.flavour == MariaDB {
+			return p.initializeMariaDB(ctx, data)
+		}
+		args := append(p.flavour.storageArgs(data), "--initialize-insecure", "--skip-log-bin")
 		if err := host.Run(exec.CommandContext(ctx, p.server, args...)); err != nil {
 			return err
 		}
