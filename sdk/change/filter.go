@@ -12,6 +12,7 @@ import (
 // any run of characters and ? for any one.
 type Pattern struct {
 	text            string
+	foldCase        bool
 	database, table *regexp.Regexp
 }
 
@@ -25,17 +26,21 @@ func ParsePattern(text string, foldCase bool) (Pattern, error) {
 	case database == "" || table == "":
 		return Pattern{}, fmt.Errorf("pattern %q must be database.table, as in 'shop.*' or 'shop.orders'", text)
 	}
-	return Pattern{text, glob(database, foldCase), glob(table, foldCase)}, nil
+	return Pattern{text, foldCase, glob(database, foldCase), glob(table, foldCase)}, nil
 }
 
 var wildcards = strings.NewReplacer(`\*`, ".*", `\?`, ".")
 
 func glob(text string, foldCase bool) *regexp.Regexp {
+	return anchored(wildcards.Replace(regexp.QuoteMeta(strings.ToValidUTF8(text, "?"))), foldCase)
+}
+
+func anchored(expression string, foldCase bool) *regexp.Regexp {
 	flags := "(?s)"
 	if foldCase {
 		flags = "(?si)"
 	}
-	return regexp.MustCompile(flags + "^" + wildcards.Replace(regexp.QuoteMeta(strings.ToValidUTF8(text, "?"))) + "$")
+	return regexp.MustCompile(flags + "^" + expression + "$")
 }
 
 func (p Pattern) String() string { return p.text }
@@ -55,9 +60,12 @@ func (p Pattern) Match(n Name) bool {
 }
 
 // Filter selects the tables that match an Include pattern, or all if there is
-// none, and no Exclude pattern. MySQL's own databases are never selected.
+// none, and no Exclude pattern. A pattern may name a table by its physical or its
+// logical name. MySQL's own databases are never selected, and the helper tables of
+// online schema changes only by an Include with no wildcard in its table.
 type Filter struct {
 	Include, Exclude []Pattern
+	Shards           Shards
 }
 
 // ParseFilter reads the patterns of a filter.
@@ -70,24 +78,69 @@ func ParseFilter(include, exclude []string, foldCase bool) (Filter, error) {
 		}
 		patterns = append(patterns, p)
 	}
-	return Filter{patterns[:len(include):len(include)], patterns[len(include):]}, nil
+	return Filter{Include: patterns[:len(include):len(include)], Exclude: patterns[len(include):]}, nil
 }
 
-// Match reports whether a table is selected. A whole database or source is
-// selected if any of its tables could be.
+// Match reports whether a physical table is selected. A whole database or source
+// is selected if any of its tables could be.
 func (f Filter) Match(n Name) bool {
-	if n.Database == "" {
+	switch {
+	case n.Database == "":
+		return true
+	case IsSystemDatabase(n.Database):
+		return false
+	case n.Table == "":
+		return slices.ContainsFunc(f.Shards.databases(n.Database), func(logical string) bool { return f.matchDatabase(n.Database, logical) })
+	}
+	logical := f.Shards.Logical(n)
+	names := func(p Pattern) bool { return p.Match(n) || p.Match(logical) }
+	if slices.ContainsFunc(f.Exclude, names) {
+		return false
+	}
+	if _, role := ShadowOf(n); role != NotShadow {
+		return slices.ContainsFunc(f.Include, func(p Pattern) bool {
+			written, _ := p.Literal()
+			return names(p) && !strings.ContainsAny(written.Table, "*?") && p.table.MatchString(n.Table)
+		})
+	}
+	return f.includes(names)
+}
+
+func (f Filter) includes(names func(Pattern) bool) bool {
+	return len(f.Include) == 0 || slices.ContainsFunc(f.Include, names)
+}
+
+// matchDatabase takes an empty logical name for one that is unknown.
+func (f Filter) matchDatabase(physical, logical string) bool {
+	names := func(p Pattern) bool {
+		return p.database.MatchString(physical) || logical != "" && p.database.MatchString(logical)
+	}
+	return (logical == "" || f.includes(names)) && !slices.ContainsFunc(f.Exclude, func(p Pattern) bool { return names(p) && p.takesEveryTable() })
+}
+
+func (p Pattern) takesEveryTable() bool { return strings.HasSuffix(p.text, ".*") }
+
+// MayFeed reports whether a selected table, existing or not, could have a logical
+// name, or be in a logical database. It may say yes in error, but never no.
+func (f Filter) MayFeed(logical Name) bool {
+	if f.Match(logical) && (logical.Table == "" || f.Shards.Logical(logical) == logical) {
 		return true
 	}
-	includes := func(p Pattern) bool { return p.Match(n) }
-	excludes := includes
-	if n.Table == "" {
-		includes = func(p Pattern) bool { return p.database.MatchString(n.Database) }
-		excludes = func(p Pattern) bool { return includes(p) && strings.HasSuffix(p.text, ".*") }
+	names := func(p Pattern) bool {
+		return p.database.MatchString(logical.Database) && (logical.Table == "" || p.table.MatchString(logical.Table))
 	}
-	return !IsSystemDatabase(n.Database) &&
-		(len(f.Include) == 0 || slices.ContainsFunc(f.Include, includes)) &&
-		!slices.ContainsFunc(f.Exclude, excludes)
+	if slices.ContainsFunc(f.Exclude, func(p Pattern) bool { return names(p) && (logical.Table != "" || p.takesEveryTable()) }) {
+		return false
+	}
+	return slices.ContainsFunc(f.Shards.rules, func(rule shardRule) bool {
+		databases, tables, ok := rule.origins(logical)
+		relates := func(p Pattern, relation func(a, b nameSet, foldCase bool) bool, foldCase bool) bool {
+			written, _ := p.Literal()
+			return relation(globNames(written.Database), databases, foldCase) && relation(globNames(written.Table), tables, foldCase)
+		}
+		return ok && f.includes(func(p Pattern) bool { return names(p) || relates(p, nameSet.overlaps, p.foldCase || rule.foldCase) }) &&
+			!slices.ContainsFunc(f.Exclude, func(p Pattern) bool { return (p.foldCase || !rule.foldCase) && relates(p, nameSet.covers, p.foldCase) })
+	})
 }
 
 // IsSystemDatabase reports whether a database is MySQL's own.
