@@ -96,7 +96,8 @@ type Change struct {
 	Table *Table
 	// Before and After hold no cells where Op has no such image.
 	Before, After Row
-	// Statement is a notice's SQL text, or its explanation.
+	// Statement is a notice's SQL text or its explanation, or the SQL that made a
+	// row change where the server logs it. It is valid UTF-8.
 	Statement string
 	Origin    Origin
 }
@@ -108,3 +109,22 @@ func (c *Change) Row() *Row {
 	}
 	return &c.After
 }
+
+// Whole reports whether the change's rows have every column.
+func (c *Change) Whole() bool { return c.Before.Whole() && c.After.Whole() }
+
+// KeyRow returns the image that gives the value of a column of the primary key,
+// or nil if the log left it out. An update that changes the key is never an
+// Update, so either of its images will do.
+func (c *Change) KeyRow(column int) *Row {
+	if row := c.Row(); row.State(column) != Absent {
+		return row
+	}
+	if c.Op == Update && c.Before.State(column) != Absent {
+		return &c.Before
+	}
+	return nil
+}
+
+// Size returns the bytes of text in the change's rows and statement.
+func (c *Change) Size() int { return len(c.Before.Text) + len(c.After.Text) + len(c.Statement) }

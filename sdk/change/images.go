@@ -1,13 +1,26 @@
 package change
 
-import "github.com/tidemark-cdc/tidemark/sdk/internal/jsontext"
+import (
+	"slices"
+
+	"github.com/tidemark-cdc/tidemark/sdk/internal/jsontext"
+)
+
+// LargeSize is the size of text from which care is taken not to copy it.
+const LargeSize = 1 << 20
+
+// Spill takes JSON a part at a time, so that a large row's is never held whole.
+// A function that is given one returns only the last part; given nil, all of it.
+type Spill = jsontext.Spill
 
 // Images is a change's rows as JSON, byte for byte as history holds them and
 // as the ledger hashes them. A part that the change lacks is empty.
 type Images struct {
-	// Key is an array of the primary key's values.
+	// Key is an array of the primary key's values. It is empty if the log left
+	// any of them out.
 	Key []byte
 	// Before and After are objects of column to text or null, in table order.
+	// Absent columns are left out.
 	Before, After []byte
 	// Exact is {"before":{column:stored},"after":{...}}; see the type Exact.
 	Exact []byte
@@ -15,43 +28,76 @@ type Images struct {
 
 // Render fills the images from c, reusing their memory.
 func (im *Images) Render(c *Change) {
-	im.Key, im.Before, im.After, im.Exact = im.Key[:0], im.Before[:0], im.After[:0], im.Exact[:0]
-	if c.Op.IsNotice() {
-		return
-	}
-	if c.Op.HasBefore() {
-		im.Before = appendRow(im.Before, c.Table, &c.Before)
-	}
-	if c.Op.HasAfter() {
-		im.After = appendRow(im.After, c.Table, &c.After)
-	}
-	if len(c.Table.Key) > 0 {
-		row, separator := c.Row(), byte('[')
-		for _, column := range c.Table.Key {
-			im.Key = row.AppendJSON(append(im.Key, separator), column)
-			separator = ','
-		}
-		im.Key = append(im.Key, ']')
-	}
-	if len(c.Before.exact)+len(c.After.exact) > 0 {
-		im.Exact = appendExact(append(im.Exact, `{"before":`...), c.Table, &c.Before)
-		im.Exact = appendExact(append(im.Exact, `,"after":`...), c.Table, &c.After)
-		im.Exact = append(im.Exact, '}')
-	}
+	im.Key = c.AppendKey(im.Key[:0])
+	im.Before = c.AppendBefore(im.Before[:0], nil)
+	im.After = c.AppendAfter(im.After[:0], nil)
+	im.Exact = c.AppendExact(im.Exact[:0], nil)
 }
 
-// AppendJSON appends a column's cell as a JSON string, or null.
-func (r *Row) AppendJSON(dst []byte, column int) []byte {
+// AppendKey appends Images.Key.
+func (c *Change) AppendKey(dst []byte) []byte {
+	if c.Op.IsNotice() || len(c.Table.Key) == 0 {
+		return dst
+	}
+	start, separator := len(dst), byte('[')
+	for _, column := range c.Table.Key {
+		row := c.KeyRow(column)
+		if row == nil {
+			return dst[:start]
+		}
+		dst = row.AppendJSON(append(dst, separator), column, nil)
+		separator = ','
+	}
+	return append(dst, ']')
+}
+
+// AppendBefore appends Images.Before.
+func (c *Change) AppendBefore(dst []byte, spill Spill) []byte {
+	if !c.Op.HasBefore() {
+		return dst
+	}
+	return appendRow(dst, c.Table, &c.Before, spill)
+}
+
+// AppendAfter appends Images.After.
+func (c *Change) AppendAfter(dst []byte, spill Spill) []byte {
+	if !c.Op.HasAfter() {
+		return dst
+	}
+	return appendRow(dst, c.Table, &c.After, spill)
+}
+
+// HasExact reports whether Images.Exact has anything in it.
+func (c *Change) HasExact() bool {
+	return len(c.Before.exact)+len(c.After.exact) > 0 && !c.Op.IsNotice()
+}
+
+// AppendExact appends Images.Exact.
+func (c *Change) AppendExact(dst []byte, spill Spill) []byte {
+	if !c.HasExact() {
+		return dst
+	}
+	dst = appendExact(append(dst, `{"before":`...), c.Table, &c.Before, spill)
+	dst = appendExact(append(dst, `,"after":`...), c.Table, &c.After, spill)
+	return append(dst, '}')
+}
+
+// AppendJSON appends a cell that is not Absent as a JSON string, or null.
+func (r *Row) AppendJSON(dst []byte, column int, spill Spill) []byte {
 	if r.State(column) != Value {
 		return append(dst, "null"...)
 	}
-	return jsontext.AppendString(dst, r.Value(column))
+	return spill.AppendString(dst, r.Value(column))
 }
 
-func appendRow(dst []byte, t *Table, r *Row) []byte {
+func appendRow(dst []byte, t *Table, r *Row, spill Spill) []byte {
+	if spill == nil && len(r.Text) >= LargeSize {
+		// Growing step by step would leave several times its size in garbage.
+		dst = slices.Grow(dst, jsontext.EscapedLen(r.Text)+len(t.stored))
+	}
 	dst = append(dst, '{')
 	// One scan of the whole row is cheaper than one for each cell.
-	plain := jsontext.PlainPrefix(r.Text) == len(r.Text)
+	plain := spill == nil && jsontext.PlainPrefix(r.Text) == len(r.Text)
 	for i, c := range r.cells {
 		if c.state == Absent {
 			continue
@@ -60,16 +106,16 @@ func appendRow(dst []byte, t *Table, r *Row) []byte {
 		if plain && c.state == Value {
 			dst = append(append(append(dst, '"'), r.Text[c.start:c.end]...), '"', ',')
 		} else {
-			dst = append(r.AppendJSON(dst, i), ',')
+			dst = append(r.AppendJSON(dst, i, spill), ',')
 		}
 	}
 	return jsontext.Close(dst, '}')
 }
 
-func appendExact(dst []byte, t *Table, r *Row) []byte {
+func appendExact(dst []byte, t *Table, r *Row, spill Spill) []byte {
 	dst = append(dst, '{')
 	for _, e := range r.exact {
-		dst = append(jsontext.AppendString(append(dst, t.members[e.Column]...), []byte(e.Stored)), ',')
+		dst = append(spill.AppendString(append(dst, t.members[e.Column]...), []byte(e.Stored)), ',')
 	}
 	return jsontext.Close(dst, '}')
 }

@@ -1,6 +1,9 @@
 package change
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+)
 
 // State tells a value from the two ways of having none.
 type State uint8
@@ -18,9 +21,10 @@ const (
 // To add a value, append its text to Text and call EndValue.
 type Row struct {
 	// Text holds the values back to back.
-	Text  []byte
-	cells []cell
-	exact []Exact
+	Text    []byte
+	cells   []cell
+	exact   []Exact
+	partial bool
 }
 
 type cell struct {
@@ -37,13 +41,24 @@ type Exact struct {
 }
 
 // Reset empties the row and keeps its memory.
-func (r *Row) Reset() { r.Text, r.cells, r.exact = r.Text[:0], r.cells[:0], r.exact[:0] }
+func (r *Row) Reset() {
+	r.Text, r.cells, r.exact, r.partial = r.Text[:0], r.cells[:0], r.exact[:0], false
+}
+
+// Grow makes room for a value of that size. A large one gets room after it too,
+// so that the next column does not make it move.
+func (r *Row) Grow(size int) {
+	if size > cap(r.Text)-len(r.Text) {
+		r.Text = slices.Grow(r.Text, size+size/64)
+	}
+}
 
 // EndValue makes a cell of the text appended since the last cell.
 func (r *Row) EndValue() { r.end(Value) }
 
 // AddValue adds a cell that holds text.
 func (r *Row) AddValue(text []byte) {
+	r.Grow(len(text))
 	r.Text = append(r.Text, text...)
 	r.end(Value)
 }
@@ -52,12 +67,21 @@ func (r *Row) AddValue(text []byte) {
 func (r *Row) AddNull() { r.end(Null) }
 
 // AddAbsent adds a cell for a column that the log left out.
-func (r *Row) AddAbsent() { r.end(Absent) }
+func (r *Row) AddAbsent() {
+	r.partial = true
+	r.end(Absent)
+}
 
 // AddFrom adds a copy of another row's cell, without its Exact.
 func (r *Row) AddFrom(other *Row, column int) {
-	r.Text = append(r.Text, other.Value(column)...)
-	r.end(other.State(column))
+	switch other.State(column) {
+	case Value:
+		r.AddValue(other.Value(column))
+	case Null:
+		r.AddNull()
+	case Absent:
+		r.AddAbsent()
+	}
 }
 
 func (r *Row) end(state State) {
@@ -77,6 +101,9 @@ func (r *Row) Exact() []Exact { return r.exact }
 
 // Len returns the number of cells.
 func (r *Row) Len() int { return len(r.cells) }
+
+// Whole reports whether no cell is Absent.
+func (r *Row) Whole() bool { return !r.partial }
 
 // State returns the state of a column's cell.
 func (r *Row) State(column int) State { return r.cells[column].state }

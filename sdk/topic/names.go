@@ -44,11 +44,17 @@ func (n Namespace) Data(database string) string { return string(n) + "." + legal
 
 // Notices returns the topic of a logical database's notices. Without a
 // database, it returns the topic of notices about a whole source.
-func (n Namespace) Notices(database string) string {
+func (n Namespace) Notices(database string) string { return n.beside("-notices", database) }
+
+// Overflow returns the topic of the pieces of a logical database's changes that
+// are too large for one record. Without a database, it is that of Notices("").
+func (n Namespace) Overflow(database string) string { return n.beside("-overflow", database) }
+
+func (n Namespace) beside(kind, database string) string {
 	if database == "" {
-		return string(n) + "-notices"
+		return string(n) + kind
 	}
-	return string(n) + "-notices." + legalName(database)
+	return string(n) + kind + "." + legalName(database)
 }
 
 // Ledger returns the topic of a source's ledger entries.

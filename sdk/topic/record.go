@@ -1,6 +1,9 @@
 package topic
 
 import (
+	"crypto/sha256"
+	"fmt"
+
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
@@ -15,6 +18,8 @@ const (
 	HeaderID = "tidemark.id"
 	// HeaderTable is the version of a row change's table definition.
 	HeaderTable = "tidemark.table"
+	// HeaderOverflow marks a stub, and is an Overflow as JSON.
+	HeaderOverflow = "tidemark.overflow"
 )
 
 // Header returns the value of a record's header, or nil.
@@ -33,19 +38,27 @@ func AppendID(dst []byte, id change.ID) []byte {
 	return jsontext.AppendUint(append(dst, '/'), id.GSN)
 }
 
-// KeyPrefix returns what the keys of a table's records begin with.
-func KeyPrefix(t *change.Table) []byte {
-	prefix := jsontext.AppendString([]byte{'['}, []byte(t.Shard.Database))
+// KeyPrefix returns what the keys of a table's records from a source begin with.
+func KeyPrefix(source string, t *change.Table) []byte {
+	prefix := jsontext.AppendString([]byte{'['}, []byte(source))
+	prefix = jsontext.AppendString(append(prefix, ','), []byte(t.Shard.Database))
 	return jsontext.AppendString(append(prefix, ','), []byte(t.Shard.Table))
 }
 
-// AppendKey appends a record's key: a JSON array of the physical database, the
-// physical table and the primary key's values. Column names are left out so
-// that renaming one does not move rows to other partitions.
-func AppendKey(dst, prefix []byte, images *change.Images) []byte {
+// longestKey is passed only where MySQL indexes a prefix of a long value.
+const longestKey = 20 << 10
+
+// AppendKey appends a record's key: a JSON array of the source, the physical
+// database, the physical table and the values in key, which is change.Images.Key.
+// Column names are left out so that renaming one does not move rows to other partitions.
+func AppendKey(dst, prefix, key []byte) []byte {
 	dst = append(dst, prefix...)
-	if len(images.Key) == 0 {
+	switch {
+	case len(key) == 0:
 		return append(dst, ']')
+	case len(key) > longestKey:
+		return fmt.Appendf(dst, `,{"sha256":"%x"}]`, sha256.Sum256(key))
+	default:
+		return append(append(dst, ','), key[1:]...)
 	}
-	return append(append(dst, ','), images.Key[1:]...)
 }

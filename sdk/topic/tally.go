@@ -20,13 +20,29 @@ type Tally struct {
 // Add counts one change. ClickHouse computes the same two hashes from history's
 // columns, so they never change.
 func (t *Tally) Add(c *change.Change, images *change.Images) {
+	t.add(c, hash(images.Key), hash(images.Before), hash(images.After), hash(images.Exact))
+}
+
+// AddLarge is Add for a change whose images are not worth holding in memory.
+func (t *Tally) AddLarge(c *change.Change) {
+	hasher := xxh3.New()
+	spill := func(part []byte) { _, _ = hasher.Write(part) } // it cannot fail
+	hashOf := func(appendImage func([]byte, change.Spill) []byte) uint64 {
+		hasher.Reset()
+		spill(appendImage(nil, spill))
+		return hasher.Sum64()
+	}
+	t.add(c, hash(c.AppendKey(nil)), hashOf(c.AppendBefore), hashOf(c.AppendAfter), hashOf(c.AppendExact))
+}
+
+func (t *Tally) add(c *change.Change, key, before, after, exact uint64) {
 	kind := uint64(c.Op)
 	if c.KeyChange {
 		kind += 256
 	}
 	words := [...]uint64{
 		c.Epoch, c.GSN, c.UOW, uint64(c.Time), uint64(c.CommitTime), kind, c.Table.Digest(),
-		hash(images.Key), hash(images.Before), hash(images.After), hash(images.Exact), emptyHash,
+		key, before, after, exact, emptyHash,
 	}
 	if c.Statement != "" {
 		words[len(words)-1] = xxh3.HashString(c.Statement)

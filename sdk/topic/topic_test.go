@@ -22,7 +22,7 @@ func TestEveryDatabaseGetsALegalTopicOfItsOwn(t *testing.T) {
 	if !seen["cdc.shop"] || !seen["cdc.my-app"] || !changes.MatchString(n.Notices("")) {
 		t.Errorf("the topics are %v", seen)
 	}
-	for _, other := range []string{n.Schemas(), n.Ledger("main"), n.State("main"), topic.Namespace("cdc2").Data("shop"), topic.Namespace("cdc-eu").Data("shop")} {
+	for _, other := range []string{n.Schemas(), n.Overflow("shop"), n.Overflow(""), n.Ledger("main"), n.State("main"), topic.Namespace("cdc2").Data("shop"), topic.Namespace("cdc-eu").Data("shop")} {
 		if changes.MatchString(other) {
 			t.Errorf("%s is taken for a topic of changes", other)
 		}
@@ -53,7 +53,7 @@ func TestStoredHashesNeverChange(t *testing.T) {
 	if got, want := tally, (topic.Tally{Count: 1, Identity: 0x7ee86c281446bef, Content: 0x206415e9a9f11601}); got != want || table.Version() != 0xbaf0d4af433ed239 {
 		t.Errorf("the tally is %#v and the version %s", got, table.Version())
 	}
-	if key := topic.AppendKey(nil, topic.KeyPrefix(table), &images); string(key) != `["shop","t","7"]` {
+	if key := topic.AppendKey(nil, topic.KeyPrefix(c.Source, table), images.Key); string(key) != `["main","shop","t","7"]` {
 		t.Errorf("the key is %s", key)
 	}
 }

@@ -72,7 +72,7 @@ func (e *encoder) encode(ctx context.Context, j *job) error {
 	e.job, e.jobNumber, e.now = j, e.jobNumber+1, time.Now()
 	e.built = change.MicrosOf(e.now)
 	err := j.changes.Each(&e.scratch.change, func(c *change.Change) error {
-		route, err := e.route(ctx, c.Table)
+		route, err := e.route(ctx, c.Source, c.Table)
 		if err != nil {
 			return err
 		}
@@ -89,7 +89,7 @@ func (e *encoder) encode(ctx context.Context, j *job) error {
 	return err
 }
 
-func (e *encoder) route(ctx context.Context, t *change.Table) (*tableRoute, error) {
+func (e *encoder) route(ctx context.Context, source string, t *change.Table) (*tableRoute, error) {
 	if route := e.tables[t.Version()]; route != nil {
 		return route, nil
 	}
@@ -101,7 +101,7 @@ func (e *encoder) route(ctx context.Context, t *change.Table) (*tableRoute, erro
 		e.open[d] = make([]openBatch, d.partitions)
 	}
 	route := &tableRoute{
-		destination: d, open: e.open[d], keyPrefix: topic.KeyPrefix(t),
+		destination: d, open: e.open[d], keyPrefix: topic.KeyPrefix(source, t),
 		headers: produce.AppendHeader(nil, topic.HeaderFormat, []byte(canal.Format)), headerCount: 1,
 	}
 	if t.Version() != 0 {
@@ -134,7 +134,7 @@ func (e *encoder) count(route *tableRoute, c *change.Change) {
 
 func (e *encoder) addRecord(route *tableRoute, c *change.Change) error {
 	s, r := &e.scratch, &e.scratch.record
-	r.Key = topic.AppendKey(r.Key[:0], route.keyPrefix, &s.images)
+	r.Key = topic.AppendKey(r.Key[:0], route.keyPrefix, s.images.Key)
 	r.Value = e.canal.Append(r.Value[:0], c, &s.images, e.built)
 	s.id = topic.AppendID(s.id[:0], c.ID)
 	s.headers = produce.AppendHeader(append(s.headers[:0], route.headers...), topic.HeaderID, s.id)

@@ -36,18 +36,30 @@ func (p *changePrinter) line(c *change.Change) []byte {
 	return append(slices.Clip(p.scratch), '\n')
 }
 
-// appendText marks a changed column as *name=old→new.
+// appendText marks a changed column as *name=old→new, with ? for a side that the
+// log left out. A column that is on neither side is not shown.
 func (p *changePrinter) appendText(b []byte, c *change.Change) []byte {
 	b = c.Time.Time().AppendFormat(b, timeLayout)
 	b = fmt.Appendf(b, " %s#%d %-6s ", oneLine(c.Source), c.GSN, c.Op)
 	b = append(b, oneLine(c.Table.Name.String())...)
+	if c.Table.Shard != c.Table.Name {
+		b = fmt.Appendf(b, " (%s)", oneLine(c.Table.Shard.String()))
+	}
+	statement := oneLine(strings.Join(strings.Fields(c.Statement), " "))
 	if c.Op.IsNotice() {
-		return append(append(b, ' '), oneLine(strings.Join(strings.Fields(c.Statement), " "))...)
+		return append(append(b, ' '), statement...)
 	}
 	for i, column := range c.Table.Columns {
+		row := c.Row()
+		if c.Op == change.Update && c.After.State(i) == change.Absent {
+			row = &c.Before
+		}
+		if row.State(i) == change.Absent {
+			continue
+		}
 		b = append(b, ' ')
-		if c.Op != change.Update || c.Before.Same(&c.After, i) {
-			b = p.appendValue(append(append(b, oneLine(column.Name)...), '='), c.Row(), i)
+		if c.Op != change.Update || c.Before.Same(&c.After, i) || row == &c.Before && slices.Contains(c.Table.Key, i) {
+			b = p.appendValue(append(append(b, oneLine(column.Name)...), '='), row, i)
 			continue
 		}
 		if p.colour {
@@ -62,6 +74,12 @@ func (p *changePrinter) appendText(b []byte, c *change.Change) []byte {
 	if c.KeyChange {
 		b = append(b, " (key changed)"...)
 	}
+	if !c.Whole() {
+		b = append(b, " (partial)"...)
+	}
+	if statement != "" && p.full {
+		b = append(append(b, " -- "...), statement...)
+	}
 	return b
 }
 
@@ -69,7 +87,9 @@ func (p *changePrinter) appendText(b []byte, c *change.Change) []byte {
 func (p *changePrinter) appendValue(b []byte, row *change.Row, column int) []byte {
 	value := row.Value(column)
 	switch {
-	case row.State(column) != change.Value:
+	case row.State(column) == change.Absent:
+		return append(b, '?')
+	case row.State(column) == change.Null:
 		return append(b, "NULL"...)
 	case len(value) > shownValueBytes && !p.full:
 		cut := shownValueBytes
@@ -87,21 +107,28 @@ func (p *changePrinter) appendValue(b []byte, row *change.Row, column int) []byt
 // appendJSON uses the names of history's columns.
 func (p *changePrinter) appendJSON(b []byte, c *change.Change) []byte {
 	p.images.Render(c)
+	var shard change.Name
+	if c.Table.Shard != c.Table.Name {
+		shard = c.Table.Shard
+	}
 	head, _ := json.Marshal(struct {
-		Source    string `json:"source"`
-		Epoch     uint64 `json:"epoch"`
-		GSN       uint64 `json:"gsn"`
-		UOW       uint64 `json:"uow"`
-		Time      string `json:"time"`
-		Op        string `json:"op"`
-		KeyChange bool   `json:"key_change,omitempty"`
-		Database  string `json:"database"`
-		Table     string `json:"table"`
-		GTID      string `json:"gtid,omitempty"`
-		Statement string `json:"statement,omitempty"`
+		Source        string `json:"source"`
+		Epoch         uint64 `json:"epoch"`
+		GSN           uint64 `json:"gsn"`
+		UOW           uint64 `json:"uow"`
+		Time          string `json:"time"`
+		Op            string `json:"op"`
+		KeyChange     bool   `json:"key_change,omitempty"`
+		Database      string `json:"database"`
+		Table         string `json:"table"`
+		ShardDatabase string `json:"shard_database,omitempty"`
+		ShardTable    string `json:"shard_table,omitempty"`
+		Partial       bool   `json:"partial,omitempty"`
+		GTID          string `json:"gtid,omitempty"`
+		Statement     string `json:"statement,omitempty"`
 	}{
 		c.Source, c.Epoch, c.GSN, c.UOW, c.Time.Time().Format(timeLayout), c.Op.String(), c.KeyChange,
-		c.Table.Name.Database, c.Table.Name.Table, c.Origin.GTID, c.Statement,
+		c.Table.Name.Database, c.Table.Name.Table, shard.Database, shard.Table, !c.Whole(), c.Origin.GTID, c.Statement,
 	}) // strings and numbers always encode
 	b = append(b, head[:len(head)-1]...)
 	for i, image := range [...][]byte{p.images.Key, p.images.Before, p.images.After, p.images.Exact} {

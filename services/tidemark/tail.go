@@ -48,7 +48,7 @@ func newTailCommand(o *options) *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&fromStart, "from-start", false, "begin with the oldest changes that Kafka holds")
 	cmd.Flags().UintVar(&t.limit, "limit", 0, "end after this `number` of changes")
-	cmd.Flags().BoolVar(&t.printer.full, "full", false, "print long values whole")
+	cmd.Flags().BoolVar(&t.printer.full, "full", false, "print long values whole, and the statement that made each change")
 	cmd.Flags().BoolVar(&t.printer.json, "json", false, "print one JSON object for each change")
 	return o.attach(cmd, commonFlags, dataDirFlags)
 }

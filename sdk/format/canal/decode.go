@@ -15,6 +15,9 @@ type Decoder struct {
 	layouts layouts
 	in      jsontext.Reader
 	scratch []byte
+	large   bool
+	// statement is the last row change's, which the next is likely to share.
+	statement string
 
 	// transaction is what the last message shares with its neighbours, and the
 	// texts are where that was read from.
@@ -32,6 +35,7 @@ type Decoder struct {
 func (d *Decoder) Decode(c *change.Change, message []byte, table *change.Table) error {
 	in := &d.in
 	in.Reset(message)
+	d.large = len(message) >= change.LargeSize
 	c.Before.Reset()
 	c.After.Reset()
 	c.Table, c.Statement = table, ""
@@ -42,7 +46,12 @@ func (d *Decoder) Decode(c *change.Change, message []byte, table *change.Table) 
 	}
 	in.Expect("}}")
 	in.End()
-	if err := in.Err(); err != nil {
+	err := in.Err()
+	in.Reset(nil)
+	if d.large {
+		d.scratch = nil
+	}
+	if err != nil {
 		return fmt.Errorf("not %s: %w", Format, err)
 	}
 	return nil
@@ -50,7 +59,31 @@ func (d *Decoder) Decode(c *change.Change, message []byte, table *change.Table) 
 
 func (d *Decoder) readRowChange(c *change.Change) {
 	in := &d.in
-	in.Expect(`{"data":[{`)
+	if in.Accept(`{"data":[{`) {
+		d.readWhole(c)
+	} else {
+		d.readPartial(c)
+	}
+	in.Expect(d.layouts.of(c.Table))
+	d.readOrigin(c)
+	if c.Op == change.Insert && in.Accept(`,"snapshot":true`) {
+		c.Op = change.Snapshot
+	}
+	c.KeyChange = in.Accept(`,"keyChange":true`)
+	if in.Accept(`,"exact":{"before":`) {
+		d.readExact(c.Table, &c.Before)
+		in.Expect(`,"after":`)
+		d.readExact(c.Table, &c.After)
+		in.Expect("}")
+	}
+	if in.Accept(`,"statement":`) {
+		d.statement = d.readString("", d.statement)
+		c.Statement = d.statement
+	}
+}
+
+func (d *Decoder) readWhole(c *change.Change) {
+	in := &d.in
 	for i := range c.Table.Columns {
 		if i > 0 {
 			in.Expect(",")
@@ -76,24 +109,56 @@ func (d *Decoder) readRowChange(c *change.Change) {
 		}
 		in.Expect(`}],"type":"UPDATE"`)
 	}
-	in.Expect(d.layouts.of(c.Table))
-	d.readOrigin(c)
-	if c.Op == change.Insert && in.Accept(`,"snapshot":true`) {
-		c.Op = change.Snapshot
+}
+
+func (d *Decoder) readPartial(c *change.Change) {
+	in := &d.in
+	switch {
+	case in.Accept(partialInsertHead):
+		c.Op = change.Insert
+	case in.Accept(partialUpdateHead):
+		c.Op = change.Update
+	case in.Accept(partialDeleteHead):
+		c.Op = change.Delete
+	default:
+		in.Fail("the start of a row change")
+		return
 	}
-	c.KeyChange = in.Accept(`,"keyChange":true`)
-	if in.Accept(`,"exact":{"before":`) {
-		d.readExact(c.Table, &c.Before)
-		in.Expect(`,"after":`)
-		d.readExact(c.Table, &c.After)
-		in.Expect("}")
+	d.readSome(c.Table, c.Row())
+	if c.Op == change.Update {
+		in.Expect(`],"old":[`)
+		d.readSome(c.Table, &c.Before)
+		in.Expect("]")
+	} else {
+		in.Expect(`],"old":null`)
 	}
+	if c.Whole() {
+		in.Fail("a column to be left out of the rows that end")
+	}
+}
+
+// readSome reads a row that may lack columns.
+func (d *Decoder) readSome(t *change.Table, row *change.Row) {
+	d.in.Expect("{")
+	more := true
+	for i := range t.Columns {
+		if more && d.in.Accept(t.Member(i)) {
+			d.readCell(row)
+			more = d.in.Accept(",")
+		} else {
+			row.AddAbsent()
+		}
+	}
+	d.in.Expect("}")
 }
 
 func (d *Decoder) readCell(row *change.Row) {
 	if d.in.Accept("null") {
 		row.AddNull()
 		return
+	}
+	if d.large {
+		row.Grow(d.in.StringLen())
 	}
 	row.Text = d.in.AppendString(row.Text)
 	row.EndValue()

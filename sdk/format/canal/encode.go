@@ -32,48 +32,114 @@ type sharedKey struct {
 // Append appends the message for c, whose images are given. built is the
 // present time. The changes of one transaction must agree on its GTID and times.
 func (e *Encoder) Append(dst []byte, c *change.Change, images *change.Images, built change.Micros) []byte {
+	return e.appendMessage(dst, rows{c, images, nil}, built)
+}
+
+// Stream gives spill the message that Append would make, a part at a time.
+func (e *Encoder) Stream(spill change.Spill, c *change.Change, built change.Micros) {
+	spill(e.appendMessage(nil, rows{c, nil, spill}, built))
+}
+
+// AppendStub appends the message that stands in for one which is too large for
+// its topic. key is the record's key, and overflow its header of that name.
+func (e *Encoder) AppendStub(dst []byte, c *change.Change, key, overflow []byte, built change.Micros) []byte {
+	dst = appendName(append(dst, stubHead...), c.Table.Shard)
+	dst = e.appendOrigin(append(dst, `,"sql":""`...), c, built)
+	dst = appendString(append(dst, `,"op":`...), c.Op.String())
+	dst = append(append(dst, `,"key":`...), key...)
+	return append(append(append(dst, `,"overflow":`...), overflow...), "}}"...)
+}
+
+func (e *Encoder) appendMessage(dst []byte, r rows, built change.Micros) []byte {
+	c := r.change
 	if c.Op.IsNotice() {
 		dst = appendName(append(dst, noticeHead(c.Op)...), c.Table.Shard)
-		dst = appendString(append(dst, `,"sql":`...), c.Statement)
-	} else {
-		dst = append(appendRows(dst, c, images), e.layouts.of(c.Table)...)
+		dst = e.appendOrigin(appendString(append(dst, `,"sql":`...), c.Statement), c, built)
+		dst = appendName(appendString(append(dst, `,"op":`...), c.Op.String()), c.Table.Name)
+		return append(dst, "}}"...)
 	}
-	dst = append(dst, e.transaction(c, built)...)
-	dst = jsontext.AppendUint(dst, c.Origin.Position)
-	dst = jsontext.AppendUint(append(dst, `,"bytes":`...), c.Origin.Bytes)
-	dst = jsontext.AppendUint(append(dst, `,"row":`...), uint64(c.Origin.Row))
-	dst = jsontext.AppendUint(append(dst, `,"gsn":`...), c.GSN)
+	if c.Whole() {
+		dst = r.appendWhole(dst)
+	} else {
+		dst = r.appendPartial(dst)
+	}
+	dst = e.appendOrigin(append(dst, e.layouts.of(c.Table)...), c, built)
 	if c.Op == change.Snapshot {
 		dst = append(dst, `,"snapshot":true`...)
 	}
 	if c.KeyChange {
 		dst = append(dst, `,"keyChange":true`...)
 	}
-	if len(images.Exact) > 0 {
-		dst = append(append(dst, `,"exact":`...), images.Exact...)
+	if c.HasExact() {
+		dst = c.AppendExact(append(dst, `,"exact":`...), r.spill)
 	}
-	if c.Op.IsNotice() {
-		dst = appendName(appendString(append(dst, `,"op":`...), c.Op.String()), c.Table.Name)
+	// Not in "sql": Canal's readers take a message with that for a statement, not a row.
+	if c.Statement != "" {
+		dst = appendString(append(dst, `,"statement":`...), c.Statement)
 	}
 	return append(dst, "}}"...)
 }
 
-func appendRows(dst []byte, c *change.Change, images *change.Images) []byte {
+// rows writes a change's rows from its images, or else through spill.
+type rows struct {
+	change *change.Change
+	images *change.Images
+	spill  change.Spill
+}
+
+func (r rows) appendBefore(dst []byte) []byte {
+	if r.images == nil {
+		return r.change.AppendBefore(dst, r.spill)
+	}
+	return append(dst, r.images.Before...)
+}
+
+func (r rows) appendAfter(dst []byte) []byte {
+	if r.images == nil {
+		return r.change.AppendAfter(dst, r.spill)
+	}
+	return append(dst, r.images.After...)
+}
+
+func (r rows) appendWhole(dst []byte) []byte {
+	c := r.change
 	dst = append(dst, `{"data":[`...)
 	if c.Op == change.Delete {
-		return append(append(dst, images.Before...), `],"old":null,"type":"DELETE"`...)
+		return append(r.appendBefore(dst), `],"old":null,"type":"DELETE"`...)
 	}
-	dst = append(dst, images.After...)
+	dst = r.appendAfter(dst)
 	if c.Op != change.Update {
 		return append(dst, `],"old":null,"type":"INSERT"`...)
 	}
 	dst = append(dst, `],"old":[{`...)
 	for i := range c.Before.Len() {
 		if !c.Before.Same(&c.After, i) {
-			dst = append(c.Before.AppendJSON(append(dst, c.Table.Member(i)...), i), ',')
+			dst = append(c.Before.AppendJSON(append(dst, c.Table.Member(i)...), i, r.spill), ',')
 		}
 	}
 	return append(jsontext.Close(dst, '}'), `],"type":"UPDATE"`...)
+}
+
+// appendPartial puts all that was logged of the old row in "old", since a column
+// missing from it has to mean absent and not unchanged.
+func (r rows) appendPartial(dst []byte) []byte {
+	switch r.change.Op {
+	case change.Delete:
+		return append(r.appendBefore(append(dst, partialDeleteHead...)), `],"old":null`...)
+	case change.Update:
+		dst = r.appendAfter(append(dst, partialUpdateHead...))
+		return append(r.appendBefore(append(dst, `],"old":[`...)), ']')
+	default:
+		return append(r.appendAfter(append(dst, partialInsertHead...)), `],"old":null`...)
+	}
+}
+
+func (e *Encoder) appendOrigin(dst []byte, c *change.Change, built change.Micros) []byte {
+	dst = append(dst, e.transaction(c, built)...)
+	dst = jsontext.AppendUint(dst, c.Origin.Position)
+	dst = jsontext.AppendUint(append(dst, `,"bytes":`...), c.Origin.Bytes)
+	dst = jsontext.AppendUint(append(dst, `,"row":`...), uint64(c.Origin.Row))
+	return jsontext.AppendUint(append(dst, `,"gsn":`...), c.GSN)
 }
 
 // transaction returns the members that c shares with the rest of its transaction.

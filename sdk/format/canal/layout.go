@@ -115,6 +115,15 @@ func jdbcType(column change.Column) int {
 	return jdbcBlob
 }
 
+// What the messages that are not whole rows begin with. Their types are unknown to
+// Canal's readers, which then fail instead of taking a missing column for NULL.
+const (
+	partialInsertHead = `{"type":"PARTIAL_INSERT","data":[`
+	partialUpdateHead = `{"type":"PARTIAL_UPDATE","data":[`
+	partialDeleteHead = `{"type":"PARTIAL_DELETE","data":[`
+	stubHead          = `{"type":"OVERFLOW","data":null,"old":null,"isDdl":false,"pkNames":null,"mysqlType":null,"sqlType":null`
+)
+
 // noticeHead returns what a notice's message begins with.
 func noticeHead(op change.Op) string {
 	kind := "QUERY"

@@ -110,6 +110,25 @@ func leadingDigits(w uint64) (n uint64, count int) {
 	return (w*10000 + w>>32) & 0xffff_ffff, count
 }
 
+// StringLen returns the length of the text of the string that comes next, without
+// reading or checking it.
+func (r *Reader) StringLen() int {
+	size := 0
+	for at := r.at + 1; at < len(r.data); size++ {
+		plain := PlainPrefix(r.data[at:])
+		size, at = size+plain, at+plain
+		switch {
+		case at+1 >= len(r.data) || r.data[at] != '\\':
+			return size
+		case r.data[at+1] == 'u':
+			at += 6
+		default:
+			at += 2
+		}
+	}
+	return size
+}
+
 // AppendString reads a string and appends its text to dst.
 func (r *Reader) AppendString(dst []byte) []byte {
 	r.Expect(`"`)

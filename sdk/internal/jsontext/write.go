@@ -6,6 +6,7 @@ package jsontext
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 )
 
 const (
@@ -48,7 +49,47 @@ func needsEscape(b byte) bool { return b < ' ' || b == '"' || b == '\\' }
 
 // AppendString appends text, which must be valid UTF-8, as a JSON string.
 func AppendString(dst, text []byte) []byte {
+	return append(appendEscaped(append(dst, '"'), text), '"')
+}
+
+// Spill takes JSON a part at a time, so that a large text is never held whole.
+// It must not keep the slice. A nil Spill leaves everything in the buffer.
+type Spill func(part []byte)
+
+// AppendString is the function of that name, but returns only what is left in
+// dst after spilling. That is never nothing, so Close can follow.
+func (spill Spill) AppendString(dst, text []byte) []byte {
+	const partSize = 32 << 10
 	dst = append(dst, '"')
+	if spill == nil {
+		return append(appendEscaped(dst, text), '"')
+	}
+	for part := range slices.Chunk(text, partSize) {
+		dst = appendEscaped(dst, part)
+		spill(dst)
+		dst = dst[:0]
+	}
+	return append(dst, '"')
+}
+
+// EscapedLen returns the length of text in a JSON string.
+func EscapedLen(text []byte) int {
+	plain := PlainPrefix(text)
+	size := plain
+	for _, b := range text[plain:] {
+		size += int(escapedLens[b])
+	}
+	return size
+}
+
+var escapedLens = func() (lens [256]uint8) {
+	for b := range lens {
+		lens[b] = uint8(len(appendEscaped(nil, []byte{byte(b)})))
+	}
+	return lens
+}()
+
+func appendEscaped(dst, text []byte) []byte {
 	for len(text) > 0 {
 		n := PlainPrefix(text)
 		dst = append(dst, text[:n]...)
@@ -57,7 +98,7 @@ func AppendString(dst, text []byte) []byte {
 		}
 		text = text[n:]
 	}
-	return append(dst, '"')
+	return dst
 }
 
 func appendEscape(dst []byte, b byte) []byte {
