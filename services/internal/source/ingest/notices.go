@@ -28,11 +28,11 @@ func (s *sequencer) statement(e *binlog.Event) error {
 		t.begun = true
 		return nil
 	}
-	sql, mode, err := query.Text()
+	sql, session, err := query.Text()
 	if err != nil {
 		return damaged(err)
 	}
-	st := statement.Classify(sql, string(query.Database), mode)
+	st := statement.Classify(sql, string(query.Database), session.SQLMode)
 	if s.lowerNames {
 		for i, n := range st.Names {
 			st.Names[i] = change.Name{Database: strings.ToLower(n.Database), Table: strings.ToLower(n.Table)}

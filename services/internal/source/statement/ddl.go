@@ -1,6 +1,9 @@
 package statement
 
-import "github.com/tidemark-cdc/tidemark/sdk/change"
+import (
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/statement/lex"
+)
 
 // otherObjects are the words after CREATE, ALTER or DROP that lead to something
 // other than a lasting table. Only views and stored programs have an ALGORITHM,
@@ -12,63 +15,99 @@ var otherObjects = []string{
 }
 
 // databaseOptions begin the options of ALTER DATABASE.
-var databaseOptions = []string{"DEFAULT", "CHARACTER", "CHAR", "CHARSET", "COLLATE", "ENCRYPTION", "READ"}
+var databaseOptions = []string{"DEFAULT", "CHARACTER", "CHAR", "CHARSET", "COLLATE", "ENCRYPTION", "READ", "COMMENT"}
 
 func (p *parser) skipCondition() {
-	_ = p.acceptPhrase("IF", "NOT", "EXISTS") || p.acceptPhrase("IF", "EXISTS")
+	p.head.Conditional = p.AcceptPhrase("IF", "NOT", "EXISTS") || p.AcceptPhrase("IF", "EXISTS")
 }
 
 // skipWait passes MariaDB's limit on waiting for a lock.
 func (p *parser) skipWait() {
-	if p.accept("WAIT") {
-		p.advance()
+	if p.Accept("WAIT") {
+		p.Advance()
 	}
-	p.accept("NOWAIT")
+	p.Accept("NOWAIT")
 }
 
 func (p *parser) create() Kind {
-	p.acceptPhrase("OR", "REPLACE")
-	if p.accept("TABLE") {
+	p.head.Replaces = p.AcceptPhrase("OR", "REPLACE")
+	if p.Accept("TABLE") {
 		return p.createTable()
 	}
-	if p.acceptPhrase("SPATIAL", "REFERENCE") {
+	if p.Accept("SEQUENCE") {
+		return kindIf(p.begin(CreateSequence), DDL)
+	}
+	if p.AcceptPhrase("SPATIAL", "REFERENCE") {
 		return Ignored
 	}
-	p.accept("UNIQUE", "FULLTEXT", "SPATIAL", "VECTOR")
-	return p.otherObject()
+	p.head.Rest = p.Lexer
+	p.Accept("UNIQUE", "FULLTEXT", "SPATIAL", "VECTOR")
+	return p.otherObject(CreateIndex, CreateDatabase, CreateView)
+}
+
+// begin reads the condition and the name with which DDL on one table begins.
+func (p *parser) begin(action Action) bool {
+	p.head.Action = action
+	p.skipCondition()
+	// The name's last token is the first one, or the one after a dot.
+	last := p.Lexer
+	last.Accept(".")
+	p.nameEnd = last.End()
+	if last.Advance(); last.Accept(".") {
+		p.nameEnd = last.End()
+	}
+	named := p.addTable()
+	if action == AlterTable {
+		p.skipWait()
+	}
+	p.head.Rest = p.Lexer
+	return named
 }
 
 // otherObject reads what CREATE and DROP have in common.
-func (p *parser) otherObject() Kind {
+func (p *parser) otherObject(onIndex, onDatabase, onView Action) Kind {
 	switch {
-	case p.accept("INDEX"):
-		return kindIf(p.skipPast("ON") && p.addTable(), DDL)
-	case p.accept("DATABASE", "SCHEMA"):
+	case p.Accept("INDEX"):
+		p.head.Action = onIndex
+		return kindIf(p.SkipPast("ON") && p.addTable(), DDL)
+	case p.Accept("DATABASE", "SCHEMA"):
+		p.head.Action = onDatabase
 		p.skipCondition()
 		return p.namedDatabase()
-	default:
-		return kindIf(p.is(otherObjects...), Ignored)
+	case !p.Is(otherObjects...):
+		return Unknown
 	}
+	if p.Is("ALGORITHM", "DEFINER", "SQL") {
+		for p.Kind != lex.EndOfText && !p.Is("VIEW", "TRIGGER", "EVENT", "PROCEDURE", "FUNCTION", "PACKAGE") {
+			p.Accept("=", "@") // an account may be called anything
+			p.Advance()
+		}
+	}
+	if p.Accept("VIEW") {
+		p.skipCondition()
+		p.head.Action, p.head.Rest = onView, p.Lexer
+	}
+	return Ignored
 }
 
 func (p *parser) namedDatabase() Kind {
-	database, ok := p.identifier()
+	database, ok := p.Identifier()
 	p.add(change.Name{Database: database})
+	p.head.Rest = p.Lexer
 	return kindIf(ok, DDL)
 }
 
 // createTable looks for a query, whose rows are not logged. In row format the
 // server logs the definition alone, with START TRANSACTION after it.
 func (p *parser) createTable() Kind {
-	p.skipCondition()
-	if !p.addTable() {
+	if !p.begin(CreateTable) {
 		return Unknown
 	}
-	for ; p.kind != endOfText; p.step() {
-		if p.is("SELECT", "TABLE") || p.acceptPhrase("VALUES", "ROW") {
+	for ; p.Kind != lex.EndOfText; p.Step() {
+		if p.Is("SELECT", "TABLE") || p.AcceptPhrase("VALUES", "ROW") || p.AcceptPhrase("VALUES", "(") {
 			return Unlogged
 		}
-		if p.acceptPhrase("START", "TRANSACTION") {
+		if p.AcceptPhrase("START", "TRANSACTION") {
 			p.opensTransaction = true
 		}
 	}
@@ -76,12 +115,14 @@ func (p *parser) createTable() Kind {
 }
 
 func (p *parser) drop() Kind {
-	if !p.accept("TABLE", "TABLES") {
-		return p.otherObject()
+	if !p.Accept("TABLE", "TABLES", "SEQUENCE") {
+		p.head.Rest = p.Lexer
+		return p.otherObject(DropIndex, DropDatabase, DropViews)
 	}
+	p.head.Action = DropTables
 	p.skipCondition()
 	for p.addTable() {
-		if !p.accept(",") {
+		if !p.Accept(",") {
 			return DDL
 		}
 	}
@@ -89,40 +130,56 @@ func (p *parser) drop() Kind {
 }
 
 func (p *parser) rename() Kind {
-	if !p.accept("TABLE", "TABLES") {
-		return kindIf(p.is("USER"), Ignored)
+	if !p.Accept("TABLE", "TABLES") {
+		return kindIf(p.Is("USER"), Ignored)
 	}
+	p.head.Action = RenameTables
 	p.skipCondition()
-	for p.addTable() {
-		if p.skipWait(); !p.accept("TO") || !p.addTable() {
-			break
+	for {
+		from, ok := p.table()
+		if p.skipWait(); !ok || !p.Accept("TO") || !p.addRename(from) {
+			return Unknown
 		}
-		if !p.accept(",") {
+		if !p.Accept(",") {
 			return DDL
 		}
 	}
-	return Unknown
+}
+
+// addRename passes a table's new name.
+func (p *parser) addRename(from change.Name) bool {
+	to, ok := p.table()
+	if ok {
+		p.add(from)
+		p.add(to)
+		p.renames = append(p.renames, Rename{from, to})
+	}
+	return ok
 }
 
 func (p *parser) alter() Kind {
-	p.accept("ONLINE")
+	p.Accept("ONLINE")
 	// ALTER IGNORE deletes the rows that a new unique key would reject.
-	dropsRows := p.accept("IGNORE")
+	dropsRows := p.Accept("IGNORE")
+	p.Accept("ONLINE")
 	switch {
-	case p.accept("TABLE"):
+	case p.Accept("TABLE"):
 		return p.alterTable(dropsRows)
-	case p.accept("DATABASE", "SCHEMA"):
+	case p.Accept("SEQUENCE"):
+		return kindIf(p.begin(AlterSequence), DDL)
+	case p.Accept("DATABASE", "SCHEMA"):
+		p.head.Action, p.head.Rest = AlterDatabase, p.Lexer
 		return p.alterDatabase()
 	default:
-		return kindIf(p.is(otherObjects...), Ignored)
+		return kindIf(p.Is(otherObjects...), Ignored)
 	}
 }
 
 func (p *parser) alterDatabase() Kind {
-	// The name may be left out, and two of the options are also legal names.
-	ahead := p.lexer
-	namedLikeOption := ahead.accept("CHARSET", "ENCRYPTION") && ahead.is(databaseOptions...)
-	if namedLikeOption || !p.is(databaseOptions...) {
+	// The name may be left out, and some of the options are also legal names.
+	ahead := p.Lexer
+	namedLikeOption := ahead.Accept("CHARSET", "ENCRYPTION", "COMMENT") && ahead.Is(databaseOptions...)
+	if namedLikeOption || !p.Is(databaseOptions...) {
 		return p.namedDatabase()
 	}
 	p.add(change.Name{Database: p.database})
@@ -130,12 +187,10 @@ func (p *parser) alterDatabase() Kind {
 }
 
 func (p *parser) alterTable(changesRows bool) Kind {
-	p.skipCondition()
-	if !p.addTable() {
+	if !p.begin(AlterTable) {
 		return Unknown
 	}
-	p.skipWait()
-	for p.kind != endOfText {
+	for p.Kind != lex.EndOfText {
 		byAction := p.alterAction()
 		byOption := p.finishAlterClause()
 		changesRows = changesRows || byAction || byOption
@@ -150,44 +205,47 @@ func (p *parser) alterTable(changesRows bool) Kind {
 // Most of these words are not reserved, so anywhere else they name columns.
 func (p *parser) alterAction() bool {
 	switch {
-	case p.accept("RENAME"):
-		if !p.is("COLUMN", "INDEX", "KEY") {
-			p.accept("TO", "AS", "=")
-			p.addTable()
+	case p.Accept("RENAME"):
+		if !p.Is("COLUMN", "INDEX", "KEY") {
+			p.Accept("TO", "AS", "=")
+			p.renames = nil // of several, the last one counts
+			p.addRename(p.names[0])
 		}
 		return false
-	case p.acceptPhrase("EXCHANGE", "PARTITION"), p.acceptPhrase("CONVERT", "PARTITION"):
-		if p.skipPast("TABLE") {
+	case p.AcceptPhrase("EXCHANGE", "PARTITION"), p.AcceptPhrase("CONVERT", "PARTITION"):
+		if p.SkipPast("TABLE") {
 			p.addTable()
 		}
 		return true
-	case p.acceptPhrase("CONVERT", "TABLE"):
+	case p.AcceptPhrase("CONVERT", "TABLE"):
 		p.addTable()
 		return true
-	case p.acceptPhrase("REORGANIZE", "PARTITION"):
+	case p.AcceptPhrase("REORGANIZE", "PARTITION"):
 		// Rows whose value is in none of the new lists are dropped in silence.
-		return p.skipPast("VALUES", "IN")
+		return p.SkipPast("VALUES", "IN")
+	case p.AcceptPhrase("DROP", "SYSTEM", "VERSIONING"):
+		return true // the rows of the past go with it
 	default:
-		return p.acceptPhrase("DROP", "PARTITION") || p.acceptPhrase("TRUNCATE", "PARTITION") || p.accept("DISCARD", "IMPORT")
+		return p.AcceptPhrase("DROP", "PARTITION") || p.AcceptPhrase("TRUNCATE", "PARTITION") || p.Accept("DISCARD", "IMPORT")
 	}
 }
 
 // finishAlterClause passes the rest of a clause and its comma, and reports
 // whether it moves the table to the engine that keeps no rows.
 func (p *parser) finishAlterClause() (emptied bool) {
-	for depth := 0; p.kind != endOfText; {
+	for depth := 0; p.Kind != lex.EndOfText; {
 		switch {
-		case depth == 0 && p.accept(","):
+		case depth == 0 && p.Accept(","):
 			return emptied
-		case depth == 0 && p.accept("ENGINE"):
-			p.accept("=")
-			emptied = emptied || p.is("BLACKHOLE", "`BLACKHOLE`", "'BLACKHOLE'", `"BLACKHOLE"`)
-		case p.accept("("):
+		case depth == 0 && p.Accept("ENGINE"):
+			p.Accept("=")
+			emptied = emptied || p.Is("BLACKHOLE", "`BLACKHOLE`", "'BLACKHOLE'", `"BLACKHOLE"`)
+		case p.Accept("("):
 			depth++
-		case p.accept(")"):
+		case p.Accept(")"):
 			depth--
 		default:
-			p.step()
+			p.Step()
 		}
 	}
 	return emptied

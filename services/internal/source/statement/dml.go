@@ -1,27 +1,29 @@
 package statement
 
+import "github.com/tidemark-cdc/tidemark/services/internal/source/statement/lex"
+
 func (p *parser) dml() Kind {
 	switch {
-	case p.accept("INSERT", "REPLACE"):
-		p.skipAll("LOW_PRIORITY", "DELAYED", "HIGH_PRIORITY", "IGNORE", "INTO")
+	case p.Accept("INSERT", "REPLACE"):
+		p.SkipAll("LOW_PRIORITY", "DELAYED", "HIGH_PRIORITY", "IGNORE", "INTO")
 		p.addTable()
-	case p.accept("UPDATE"):
-		p.skipAll("LOW_PRIORITY", "IGNORE")
-		p.addOnlyTable("SET")
-	case p.accept("DELETE"):
-		p.skipAll("LOW_PRIORITY", "QUICK", "IGNORE")
-		if p.accept("FROM") {
-			p.addOnlyTable("WHERE", "ORDER", "LIMIT", "PARTITION", "RETURNING", ";")
+	case p.Accept("UPDATE"):
+		p.SkipAll("LOW_PRIORITY", "IGNORE")
+		p.addOnlyTable("SET", "PARTITION", "FOR")
+	case p.Accept("DELETE"):
+		p.SkipAll("LOW_PRIORITY", "QUICK", "IGNORE", "HISTORY")
+		if p.Accept("FROM") {
+			p.addOnlyTable("WHERE", "ORDER", "LIMIT", "PARTITION", "RETURNING", "BEFORE", "FOR", ";")
 		}
-	case p.accept("LOAD"):
-		if !p.is("DATA", "XML") {
+	case p.Accept("LOAD"):
+		if !p.Is("DATA", "XML") {
 			return Unknown
 		}
-		if p.skipPast("INTO", "TABLE") {
+		if p.SkipPast("INTO", "TABLE") {
 			p.addTable()
 		}
 	default:
-		return kindIf(p.is("WITH", "SELECT", "DO", "CALL", "("), DML)
+		return kindIf(p.Is("WITH", "SELECT", "DO", "CALL", "("), DML)
 	}
 	return DML
 }
@@ -30,10 +32,10 @@ func (p *parser) dml() Kind {
 // a join any of the tables may change, and the first name may be only an alias.
 func (p *parser) addOnlyTable(keywords ...string) {
 	name, ok := p.table()
-	complete := func() bool { return p.kind == endOfText || p.is(keywords...) }
-	if !complete() && !p.is("USING") {
-		p.accept("AS")
-		p.identifier()
+	complete := func() bool { return p.Kind == lex.EndOfText || p.Is(keywords...) }
+	if !complete() && !p.Is("USING") {
+		p.Accept("AS")
+		p.Identifier()
 	}
 	if ok && complete() {
 		p.add(name)

@@ -1,6 +1,10 @@
 package statement
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/tidemark-cdc/tidemark/services/internal/source/statement/lex"
+)
 
 const hiddenSecret = "'<secret>'"
 
@@ -10,15 +14,15 @@ func withoutSecrets(sql []byte, mode uint64) string {
 	var text strings.Builder
 	text.Grow(len(sql))
 	copied := 0
-	for l := newLexer(sql, mode); l.kind != endOfText; {
-		if !l.accept("CONNECTION", "PASSWORD") {
-			l.advance()
+	for l := lex.New(sql, mode); l.Kind != lex.EndOfText; {
+		if !l.Accept("CONNECTION", "PASSWORD") {
+			l.Advance()
 			continue
 		}
-		if l.accept("="); l.isString() {
-			text.Write(sql[copied:l.start])
+		if l.Accept("="); l.IsString() {
+			text.Write(sql[copied:l.Start])
 			text.WriteString(hiddenSecret)
-			copied = l.end()
+			copied = l.End()
 		}
 	}
 	text.Write(sql[copied:])

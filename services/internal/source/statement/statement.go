@@ -5,8 +5,10 @@ package statement
 
 import (
 	"strconv"
+	"strings"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/statement/lex"
 )
 
 // Kind is what a statement does.
@@ -64,27 +66,62 @@ type Statement struct {
 	// OpensTransaction marks CREATE TABLE ... START TRANSACTION, which takes
 	// the place of BEGIN before the rows of a CREATE TABLE ... SELECT.
 	OpensTransaction bool
+	// Renames lists what RENAME TABLE or ALTER TABLE renames, in order.
+	Renames []Rename
+	// Alteration is the text after the table's name in ALTER TABLE, without secrets.
+	Alteration string
+	// Creates marks CREATE TABLE, and Drops marks DROP TABLE. To both, one of
+	// MariaDB's sequences is a table.
+	Creates, Drops bool
+	// Savepoint is the name, in lower case, that SAVEPOINT sets or ROLLBACK TO
+	// returns to. It is empty for RELEASE.
+	Savepoint string
 }
+
+// Rename is one change of a table's name.
+type Rename struct{ From, To change.Name }
+
+// MariaDB is added to the sql_mode of a statement that MariaDB ran, which takes
+// what /*M! ... */ holds for code.
+const MariaDB = lex.MariaDB
 
 // Classify reads a statement, which must be UTF-8. sqlMode is the query event's
 // bit mask.
 func Classify(sql []byte, defaultDatabase string, sqlMode uint64) Statement {
-	p := parser{lexer: newLexer(sql, sqlMode), database: defaultDatabase}
+	s, _ := Dissect(sql, defaultDatabase, sqlMode)
+	return s
+}
+
+// Dissect is Classify for a caller that goes on to read the rest of DDL.
+func Dissect(sql []byte, defaultDatabase string, sqlMode uint64) (Statement, Head) {
+	p := parser{Lexer: lex.New(sql, sqlMode), database: defaultDatabase}
 	s := Statement{Kind: p.statement()}
 	switch s.Kind {
 	case DDL, Truncate, Unlogged:
 		s.Names, s.Text, s.OpensTransaction = p.names, withoutSecrets(sql, sqlMode), p.opensTransaction
-	case DML, Savepoint, RollbackTo:
+		s.Renames = p.renames
+		s.Creates, s.Drops = p.head.Action == CreateTable || p.head.Action == CreateSequence, p.head.Action == DropTables
+		if p.head.Action == AlterTable {
+			// No secret comes before the name, so the offset holds in Text.
+			s.Alteration = strings.TrimSpace(s.Text[min(p.nameEnd, len(s.Text)):])
+		}
+	case DML:
 		s.Names, s.Text = p.names, string(sql)
+	case Savepoint, RollbackTo:
+		s.Savepoint, s.Text = strings.ToLower(p.savepoint), string(sql)
 	case XAStart, XAEnd, XACommit, XARollback:
-		s.Text = p.xid()
+		s.Text = p.xid(sql)
 	default:
 	}
-	return s
+	return s, p.head
 }
 
 type parser struct {
-	lexer
+	lex.Lexer
+	head             Head
+	renames          []Rename
+	savepoint        string
+	nameEnd          int // of the table that is altered
 	database         string
 	names            []change.Name
 	named            map[change.Name]bool
@@ -93,37 +130,49 @@ type parser struct {
 
 func (p *parser) statement() Kind {
 	// MariaDB logs a statement's own settings before it.
-	if p.acceptPhrase("SET", "STATEMENT") && !p.skipPast("FOR") {
-		return Unknown
+	if p.AcceptPhrase("SET", "STATEMENT") {
+		for ; p.Kind != lex.EndOfText && !p.Is("FOR"); p.Step() {
+			p.head.SetsMode = p.head.SetsMode || p.Is("SQL_MODE")
+		}
+		if !p.Accept("FOR") {
+			return Unknown
+		}
 	}
 	switch {
-	case p.accept("BEGIN"), p.acceptPhrase("START", "TRANSACTION"):
+	case p.Accept("BEGIN"), p.AcceptPhrase("START", "TRANSACTION"):
 		return Begin
-	case p.accept("COMMIT"):
+	case p.Accept("COMMIT"):
 		return Commit
-	case p.accept("ROLLBACK"):
-		if p.accept("WORK"); p.is("TO") {
+	case p.Accept("ROLLBACK"):
+		if p.Accept("WORK"); p.Accept("TO") {
+			// A savepoint may itself be called savepoint.
+			if p.savepoint, _ = p.Identifier(); p.Kind == lex.Word || p.Kind == lex.Quoted {
+				p.savepoint, _ = p.Identifier()
+			}
 			return RollbackTo
 		}
 		return Rollback
-	case p.accept("SAVEPOINT"), p.acceptPhrase("RELEASE", "SAVEPOINT"):
+	case p.Accept("SAVEPOINT"):
+		p.savepoint, _ = p.Identifier()
 		return Savepoint
-	case p.accept("XA"):
+	case p.AcceptPhrase("RELEASE", "SAVEPOINT"):
+		return Savepoint
+	case p.Accept("XA"):
 		return p.xa()
-	case p.accept("CREATE"):
+	case p.Accept("CREATE"):
 		return p.create()
-	case p.accept("ALTER"):
+	case p.Accept("ALTER"):
 		return p.alter()
-	case p.accept("DROP"):
+	case p.Accept("DROP"):
 		return p.drop()
-	case p.accept("RENAME"):
+	case p.Accept("RENAME"):
 		return p.rename()
-	case p.accept("TRUNCATE"):
-		p.accept("TABLE")
+	case p.Accept("TRUNCATE"):
+		p.Accept("TABLE")
 		return kindIf(p.addTable(), Truncate)
-	case p.kind == endOfText,
-		p.is("GRANT", "REVOKE", "FLUSH", "ANALYZE", "OPTIMIZE", "REPAIR", "INSTALL", "UNINSTALL"),
-		p.acceptPhrase("SET", "PASSWORD"), p.acceptPhrase("SET", "DEFAULT", "ROLE"):
+	case p.Kind == lex.EndOfText,
+		p.Is("GRANT", "REVOKE", "FLUSH", "ANALYZE", "OPTIMIZE", "REPAIR", "INSTALL", "UNINSTALL"),
+		p.AcceptPhrase("SET", "PASSWORD"), p.AcceptPhrase("SET", "DEFAULT", "ROLE"):
 		return Ignored
 	default:
 		return p.dml()
@@ -139,33 +188,29 @@ func kindIf(recognised bool, kind Kind) Kind {
 
 func (p *parser) xa() Kind {
 	switch {
-	case p.accept("START", "BEGIN"):
+	case p.Accept("START", "BEGIN"):
 		return XAStart
-	case p.accept("END"):
+	case p.Accept("END"):
 		return XAEnd
-	case p.accept("COMMIT"):
+	case p.Accept("COMMIT"):
 		return XACommit
 	default:
-		return kindIf(p.accept("ROLLBACK"), XARollback)
+		return kindIf(p.Accept("ROLLBACK"), XARollback)
 	}
 }
 
-func (p *parser) xid() string {
-	start, end := p.start, p.start
-	for ; p.kind != endOfText && !p.is("ONE", "JOIN", "RESUME", "SUSPEND", ";"); p.advance() {
-		end = p.end()
+func (p *parser) xid(sql []byte) string {
+	start, end := p.Start, p.Start
+	for ; p.Kind != lex.EndOfText && !p.Is("ONE", "JOIN", "RESUME", "SUSPEND", ";"); p.Advance() {
+		end = p.End()
 	}
-	return string(p.sql[start:end])
+	return string(sql[start:end])
 }
 
 // table passes a table's name, which may have its database before it.
 func (p *parser) table() (change.Name, bool) {
-	first, ok := p.identifier()
-	if !ok || !p.accept(".") {
-		return change.Name{Database: p.database, Table: first}, ok
-	}
-	second, ok := p.identifier()
-	return change.Name{Database: first, Table: second}, ok
+	database, table, ok := p.QualifiedName(p.database)
+	return change.Name{Database: database, Table: table}, ok
 }
 
 func (p *parser) addTable() bool {

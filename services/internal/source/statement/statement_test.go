@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/statement/lex"
 )
 
 type example struct {
@@ -33,8 +34,8 @@ var examples = map[Kind][]example{
 		{sql: "CREATE TABLE`a``b.c`(x INT)", names: "d.a`b.c"},
 		{sql: "CREATE TABLE 1st.名称$ (x INT)", names: "1st.名称$"},
 		{sql: `CREATE TABLE t (x INT COMMENT 'a\' SELECT')`, names: "d.t"},
-		{sql: `CREATE TABLE t (x INT COMMENT 'a\', y INT COMMENT ' SELECT')`, names: "d.t", mode: modeNoBackslashEscapes},
-		{sql: `ALTER TABLE "a\" RENAME "b""c"`, names: `d.a\ d.b"c`, mode: modeANSIQuotes},
+		{sql: `CREATE TABLE t (x INT COMMENT 'a\', y INT COMMENT ' SELECT')`, names: "d.t", mode: lex.NoBackslashEscapes},
+		{sql: `ALTER TABLE "a\" RENAME "b""c"`, names: `d.a\ d.b"c`, mode: lex.ANSIQuotes},
 		{sql: "/* DROP TABLE x */ -- y\n# z\nALTER /*+ hint */ TABLE t ADD a INT", names: "d.t"},
 		{sql: "/*!80000 ALTER TABLE t*/ /*!100100 RENAME u */", names: "d.t d.u"},
 		{sql: "ALTER TABLE t /* 99999 RENAME u */", names: "d.t"},
