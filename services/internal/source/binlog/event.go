@@ -1,10 +1,11 @@
-// Package binlog reads MySQL's binary log as a checked sequence of events, and
-// takes apart the events that frame transactions and rows.
+// Package binlog reads the binary log of MySQL or MariaDB, from a server or a
+// file, as a checked sequence of events, and takes apart the events that frame
+// transactions and rows.
 package binlog
 
 import (
 	"encoding/binary"
-	"errors"
+	"io"
 )
 
 // EventType is the kind of an event.
@@ -46,6 +47,15 @@ const (
 	TaggedGTIDEvent         EventType = 42
 )
 
+// The types that MariaDB adds. Its compressed events are read as plain ones.
+const (
+	MariaAnnotateEvent   EventType = 160
+	MariaCheckpointEvent EventType = 161
+	MariaGTIDEvent       EventType = 162
+	MariaGTIDListEvent   EventType = 163
+	MariaEncryptionEvent EventType = 164
+)
+
 const (
 	// FirstOffset is where a file's first event begins.
 	FirstOffset = 4
@@ -55,10 +65,9 @@ const (
 
 	flagInUse      = 0x01
 	flagArtificial = 0x20
+	flagRelayLog   = 0x40
 	flagIgnorable  = 0x80
 )
-
-var errTruncated = errors.New("the event is cut short")
 
 // Event is one event. Body is valid until the next is read.
 type Event struct {
@@ -71,6 +80,51 @@ type Event struct {
 	// Checksum is the CRC-32 of the event, whether or not the log holds one.
 	Checksum uint32
 	Body     []byte
+	// spooled stands in for the Body of a large compressed transaction.
+	spooled *io.SectionReader
+}
+
+// Spooled reports whether the event's body is on disk, so that AppendTo cannot
+// hold it. Only a payload event can be, and the events inside it never are.
+func (e *Event) Spooled() bool { return e.spooled != nil }
+
+// AppendTo appends a copy of the event, for ReadFrom in the same process.
+func (e *Event) AppendTo(dst []byte) []byte {
+	dst = binary.LittleEndian.AppendUint16(append(dst, byte(e.Type)), e.Flags)
+	for _, n := range [...]uint32{e.Timestamp, e.ServerID, e.Checksum} {
+		dst = binary.LittleEndian.AppendUint32(dst, n)
+	}
+	for _, n := range [...]uint64{e.Offset, e.Size, uint64(len(e.Body))} {
+		dst = binary.LittleEndian.AppendUint64(dst, n)
+	}
+	return append(dst, e.Body...)
+}
+
+// ReadFrom becomes the first event that AppendTo left in src, and returns the
+// others. Body is part of src.
+func (e *Event) ReadFrom(src []byte) (rest []byte) {
+	c := cursor{rest: src}
+	e.Type, e.Flags = EventType(c.fixed(1)), uint16(c.fixed(2))
+	e.Timestamp, e.ServerID, e.Checksum = uint32(c.fixed(4)), uint32(c.fixed(4)), uint32(c.fixed(4))
+	e.Offset, e.Size = c.fixed(8), c.fixed(8)
+	e.Body, e.spooled = c.bytes(c.fixed(8)), nil
+	return c.rest
+}
+
+// NextFile returns the file that a rotate event names.
+func NextFile(e *Event) string {
+	c := cursor{rest: e.Body}
+	c.bytes(8) // the offset in it
+	return string(c.rest)
+}
+
+// RowsQuery returns the statement behind the rows events that follow, from a
+// RowsQueryEvent or a MariaAnnotateEvent. It is part of the event.
+func RowsQuery(e *Event) []byte {
+	if e.Type == RowsQueryEvent && len(e.Body) > 0 {
+		return e.Body[1:] // after the low byte of its length
+	}
+	return e.Body
 }
 
 // Ignorable reports whether the server says that the event may be passed over.
@@ -84,55 +138,6 @@ func (e *Event) readHeader(header []byte) uint32 {
 	e.ServerID = binary.LittleEndian.Uint32(header[5:])
 	e.Size = uint64(binary.LittleEndian.Uint32(header[9:]))
 	e.Flags = binary.LittleEndian.Uint16(header[17:])
+	e.Body, e.spooled = nil, nil
 	return binary.LittleEndian.Uint32(header[13:])
-}
-
-// cursor reads the fields of a body. Past the end it gives zeros and sets short,
-// so that a parser checks once.
-type cursor struct {
-	rest  []byte
-	short bool
-}
-
-func (c *cursor) bytes(n uint64) []byte {
-	if n > uint64(len(c.rest)) {
-		c.rest, c.short = nil, true
-		return nil
-	}
-	taken := c.rest[:n]
-	c.rest = c.rest[n:]
-	return taken
-}
-
-// fixed reads a little-endian number of at most eight bytes.
-func (c *cursor) fixed(size uint64) uint64 {
-	if len(c.rest) >= 8 {
-		n := binary.LittleEndian.Uint64(c.rest) & (1<<(8*size) - 1)
-		c.rest = c.rest[size:]
-		return n
-	}
-	var padded [8]byte
-	copy(padded[:], c.bytes(size))
-	return binary.LittleEndian.Uint64(padded[:])
-}
-
-// packed reads the protocol's length-encoded number.
-func (c *cursor) packed() uint64 {
-	switch first := c.fixed(1); first {
-	case 0xfc:
-		return c.fixed(2)
-	case 0xfd:
-		return c.fixed(3)
-	case 0xfe:
-		return c.fixed(8)
-	default:
-		return first
-	}
-}
-
-func (c *cursor) err() error {
-	if c.short {
-		return errTruncated
-	}
-	return nil
 }
