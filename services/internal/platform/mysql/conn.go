@@ -2,6 +2,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,33 +20,12 @@ import (
 // timeout bounds connecting, and each wait for an answer.
 const timeout = 10 * time.Second
 
-// Config names a server and an account.
-type Config struct {
-	Address  string
-	User     string
-	Password string
-}
-
-// ParseURL reads mysql://user:password@host:port. A password given apart wins.
-func ParseURL(raw, password string) (Config, error) {
-	u, err := run.ParseURL(raw, password, "mysql", "3306")
-	switch {
-	case err != nil:
-		return Config{}, err
-	case u.User.Username() == "":
-		return Config{}, errors.New("names no user: write mysql://user:password@host:3306")
-	case strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "":
-		return Config{}, errors.New("must end after the port: choose databases with --include, as in 'shop.*'")
-	}
-	password, _ = u.User.Password()
-	return Config{Address: u.Host, User: u.User.Username(), Password: password}, nil
-}
-
 // Conn is one connection, for one goroutine.
 type Conn struct {
 	Config
 	client  *client.Conn
 	release func() bool
+	mariaDB bool
 }
 
 // Connect logs in. The connection is cut when ctx ends.
@@ -61,6 +41,9 @@ func Connect(ctx context.Context, cfg Config) (*Conn, error) {
 	dial := func(context.Context, string, string) (net.Conn, error) { return socket, nil }
 	c.client, err = client.ConnectWithDialer(ctx, "tcp", cfg.Address, cfg.User, cfg.Password, "", dial, func(conn *client.Conn) error {
 		conn.ReadTimeout, conn.WriteTimeout = timeout, timeout
+		if err := conn.SetCapability(gomysql.CLIENT_MULTI_RESULTS); err != nil { // for call
+			return err
+		}
 		conn.SetAttributes(map[string]string{"program_name": "tidemark"})
 		return conn.SetCollation("utf8mb4_general_ci")
 	})
@@ -69,8 +52,12 @@ func Connect(ctx context.Context, cfg Config) (*Conn, error) {
 		_ = socket.Close()
 		return nil, loginFailure(cfg, err)
 	}
+	c.mariaDB = strings.Contains(c.client.GetServerVersion(), "MariaDB")
 	return c, nil
 }
+
+// MariaDB reports whether the server is MariaDB rather than MySQL.
+func (c *Conn) MariaDB() bool { return c.mariaDB }
 
 func loginFailure(cfg Config, err error) error {
 	if refusal, ok := errors.AsType[*gomysql.MyError](err); ok {
@@ -98,10 +85,18 @@ type Row map[string]string
 
 // Query runs a statement and returns all its rows.
 func (c *Conn) Query(statement string) ([]Row, error) {
+	var rows []Row
 	result, err := c.client.Execute(statement)
+	if err == nil {
+		rows, err = readRows(result)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("MySQL at %s: %.60s: %w", c.Address, statement, err)
 	}
+	return rows, nil
+}
+
+func readRows(result *gomysql.Result) ([]Row, error) {
 	defer result.Close()
 	if !result.HasResultset() {
 		return nil, nil
@@ -112,12 +107,41 @@ func (c *Conn) Query(statement string) ([]Row, error) {
 		for j, field := range result.Fields {
 			text, err := result.GetString(i, j)
 			if err != nil {
-				return nil, fmt.Errorf("MySQL at %s: %.60s: %w", c.Address, statement, err)
+				return nil, err
 			}
 			rows[i][string(field.Name)] = strings.Clone(text) // the result's memory is pooled
 		}
 	}
 	return rows, nil
+}
+
+// call runs a procedure without arguments and returns the rows of all its results.
+func (c *Conn) call(procedure string) ([]Row, error) {
+	var rows []Row
+	var failure error
+	_, err := c.client.ExecuteMultiple("CALL "+procedure, func(result *gomysql.Result, err error) {
+		var more []Row
+		if err == nil {
+			more, err = readRows(result)
+		}
+		rows, failure = append(rows, more...), cmp.Or(failure, err)
+	})
+	if err = cmp.Or(failure, err); err != nil {
+		return nil, fmt.Errorf("MySQL at %s: CALL %s: %w", c.Address, procedure, err)
+	}
+	return rows, nil
+}
+
+// queryRow runs a statement that returns one row.
+func (c *Conn) queryRow(statement string) (Row, error) {
+	rows, err := c.Query(statement)
+	if err != nil {
+		return nil, err
+	}
+	if len(rows) != 1 {
+		return nil, fmt.Errorf("MySQL at %s: %.60s: got %d rows instead of one", c.Address, statement, len(rows))
+	}
+	return rows[0], nil
 }
 
 // Command sends a protocol command and hands over the socket, from which the
@@ -135,4 +159,10 @@ func (c *Conn) Command(payload []byte) (net.Conn, error) {
 func HasCode(err error, codes ...uint16) bool {
 	refusal, ok := errors.AsType[*gomysql.MyError](err)
 	return ok && slices.Contains(codes, refusal.Code)
+}
+
+// isDenied reports whether a statement failed for lack of a privilege.
+func isDenied(err error) bool {
+	return HasCode(err, gomysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, gomysql.ER_DBACCESS_DENIED_ERROR, gomysql.ER_TABLEACCESS_DENIED_ERROR,
+		gomysql.ER_COLUMNACCESS_DENIED_ERROR, gomysql.ER_PROCACCESS_DENIED_ERROR)
 }

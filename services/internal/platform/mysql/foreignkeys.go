@@ -1,6 +1,13 @@
 package mysql
 
-import "github.com/tidemark-cdc/tidemark/sdk/change"
+import (
+	"regexp"
+	"slices"
+
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+)
 
 // ForeignKey is a key through which a change to Parent changes rows of Child.
 // MySQL does not log those rows.
@@ -17,27 +24,90 @@ type ForeignKey struct {
 // CascadingKeys returns the foreign keys that now cascade or set NULL.
 func (c *Conn) CascadingKeys() ([]ForeignKey, error) {
 	rows, err := c.Query(`
-		SELECT k.REFERENCED_TABLE_SCHEMA AS parent_database, k.REFERENCED_TABLE_NAME AS parent, k.REFERENCED_COLUMN_NAME AS parent_column,
-			k.TABLE_SCHEMA AS child_database, k.TABLE_NAME AS child, k.COLUMN_NAME AS child_column,
-			CAST(k.ORDINAL_POSITION AS CHAR) AS ordinal, r.DELETE_RULE AS on_delete, r.UPDATE_RULE AS on_update
-		FROM information_schema.REFERENTIAL_CONSTRAINTS r
-		JOIN information_schema.KEY_COLUMN_USAGE k USING (CONSTRAINT_SCHEMA, CONSTRAINT_NAME, TABLE_NAME, REFERENCED_TABLE_NAME)
-		WHERE r.DELETE_RULE IN ('CASCADE', 'SET NULL') OR r.UPDATE_RULE IN ('CASCADE', 'SET NULL')
-		ORDER BY k.TABLE_SCHEMA, k.TABLE_NAME, k.CONSTRAINT_NAME, k.ORDINAL_POSITION`)
-	var keys []ForeignKey
-	for _, row := range rows {
-		if row["ordinal"] == "1" || keys == nil {
-			keys = append(keys, ForeignKey{
-				Parent:       change.Name{Database: row["parent_database"], Table: row["parent"]},
-				Child:        change.Name{Database: row["child_database"], Table: row["child"]},
-				DeletesChild: row["on_delete"] == "CASCADE",
-				ClearsChild:  row["on_delete"] == "SET NULL",
-				UpdatesChild: row["on_update"] == "CASCADE" || row["on_update"] == "SET NULL",
-			})
-		}
-		key := &keys[len(keys)-1]
-		key.ParentColumns = append(key.ParentColumns, row["parent_column"])
-		key.ChildColumns = append(key.ChildColumns, row["child_column"])
+		SELECT REFERENCED_TABLE_SCHEMA AS parent_database, REFERENCED_TABLE_NAME AS parent, REFERENCED_COLUMN_NAME AS parent_column,
+			TABLE_SCHEMA AS child_database, TABLE_NAME AS child, COLUMN_NAME AS child_column, CONSTRAINT_NAME AS name
+		FROM information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_NAME IS NOT NULL
+		ORDER BY TABLE_SCHEMA, TABLE_NAME, CONSTRAINT_NAME, ORDINAL_POSITION`)
+	if err != nil || len(rows) == 0 {
+		return nil, err
 	}
-	return keys, err
+	var ids []keyID
+	keys := map[keyID]*ForeignKey{}
+	for _, row := range rows {
+		id := keyIDOf(row)
+		if keys[id] == nil {
+			ids = append(ids, id)
+			keys[id] = &ForeignKey{Parent: change.Name{Database: row["parent_database"], Table: row["parent"]}, Child: id.child}
+		}
+		keys[id].ParentColumns = append(keys[id].ParentColumns, row["parent_column"])
+		keys[id].ChildColumns = append(keys[id].ChildColumns, row["child_column"])
+	}
+	rules, err := c.keyRules(ids)
+	if err != nil {
+		return nil, err
+	}
+	var cascading []ForeignKey
+	for _, id := range ids {
+		key, rule := *keys[id], rules[id]
+		key.DeletesChild, key.ClearsChild = rule.onDelete == "CASCADE", rule.onDelete == "SET NULL"
+		key.UpdatesChild = slices.Contains([]string{"CASCADE", "SET NULL"}, rule.onUpdate)
+		if key.DeletesChild || key.ClearsChild || key.UpdatesChild {
+			cascading = append(cascading, key)
+		}
+	}
+	return cascading, nil
+}
+
+type keyID struct {
+	child change.Name
+	name  string
+}
+
+func keyIDOf(row Row) keyID {
+	return keyID{change.Name{Database: row["child_database"], Table: row["child"]}, row["name"]}
+}
+
+type keyRule struct{ onDelete, onUpdate string }
+
+func (c *Conn) keyRules(ids []keyID) (map[keyID]keyRule, error) {
+	if c.MariaDB() {
+		return c.printedKeyRules(ids)
+	}
+	rows, err := c.Query(`SELECT CONSTRAINT_SCHEMA AS child_database, TABLE_NAME AS child, CONSTRAINT_NAME AS name,
+		DELETE_RULE AS on_delete, UPDATE_RULE AS on_update FROM information_schema.REFERENTIAL_CONSTRAINTS`)
+	rules := make(map[keyID]keyRule, len(rows))
+	for _, row := range rows {
+		rules[keyIDOf(row)] = keyRule{row["on_delete"], row["on_update"]}
+	}
+	return rules, err
+}
+
+const (
+	quotedName  = "`(?:[^`]|``)+`"
+	quotedNames = `\((?:` + quotedName + `(?:, )?)+\)`
+	keyAction   = `(CASCADE|SET NULL|SET DEFAULT|NO ACTION|RESTRICT)`
+)
+
+var printedKey = regexp.MustCompile(`\n  CONSTRAINT (` + quotedName + `) FOREIGN KEY ` + quotedNames +
+	` REFERENCES (?:` + quotedName + `\.?)+ ` + quotedNames + `(?: ON DELETE ` + keyAction + `)?(?: ON UPDATE ` + keyAction + `)?`)
+
+// printedKeyRules reads SHOW CREATE TABLE, because MariaDB shows an account that
+// has only SELECT an empty REFERENTIAL_CONSTRAINTS.
+func (c *Conn) printedKeyRules(ids []keyID) (map[keyID]keyRule, error) {
+	rules, read := map[keyID]keyRule{}, map[change.Name]bool{}
+	for _, id := range ids {
+		if read[id.child] {
+			continue
+		}
+		read[id.child] = true
+		row, err := c.queryRow("SET STATEMENT sql_mode = '', sql_quote_show_create = ON FOR SHOW CREATE TABLE " + quoteTable(id.child))
+		// The table may have gone since it was listed, or only some of its columns be visible.
+		if err != nil && !isDenied(err) && !HasCode(err, gomysql.ER_NO_SUCH_TABLE, gomysql.ER_BAD_DB_ERROR) {
+			return nil, err
+		}
+		for _, key := range printedKey.FindAllStringSubmatch(row["Create Table"], -1) {
+			rules[keyID{id.child, unquoteName(key[1])}] = keyRule{key[2], key[3]}
+		}
+	}
+	return rules, nil
 }

@@ -1,63 +1,104 @@
 package mysql
 
 import (
-	"regexp"
+	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 )
 
-// checkReplica refuses a replica whose log lacks some of its primary's changes.
+// IsPrimary reports whether all commits begin on this server, so that its clock
+// and its log's end together bound what is still to come. A stopped channel makes
+// it false: nothing tells a promoted replica from one that will be started again.
+func (s *Server) IsPrimary() (bool, error) {
+	state, err := s.writeState()
+	if err != nil || !state.writable || s.isGaleraNode() {
+		return false, err
+	}
+	if channels, err := s.replicaChannels(); err != nil || len(channels) > 0 {
+		return false, err
+	}
+	if !state.mayBeInGroup {
+		return true, nil
+	}
+	doubt, err := s.groupDoubt()
+	return err == nil && doubt == nil, err
+}
+
+type writeState struct{ writable, mayBeInGroup bool }
+
+func (s *Server) writeState() (writeState, error) {
+	row, err := s.queryRow(`SELECT CAST(@@global.read_only AS CHAR) AS read_only, CAST(COUNT(*) AS CHAR) AS group_plugins
+		FROM information_schema.PLUGINS WHERE PLUGIN_NAME = 'group_replication' AND PLUGIN_STATUS = 'ACTIVE'`)
+	// Newer MariaDB has several words for being read-only.
+	writable := (row["read_only"] == "0" || row["read_only"] == "OFF") && s.variables["innodb_read_only"] != "ON"
+	return writeState{writable: writable, mayBeInGroup: row["group_plugins"] != "0"}, err
+}
+
+// isGaleraNode reports whether the server is in a cluster where any node may take writes.
+func (s *Server) isGaleraNode() bool { return s.variables["wsrep_on"] == "ON" }
+
+func (s *Server) replicaChannels() ([]Row, error) {
+	if s.MariaDB() {
+		return s.Query("SHOW ALL SLAVES STATUS") // without ALL, named connections are left out
+	}
+	return s.Query("SHOW " + s.replicaWord() + " STATUS")
+}
+
+// checkReplica refuses a replica whose log lacks some of its primary's changes,
+// and says what would keep a server that takes writes from counting as a primary.
 func (s *Server) checkReplica(found *run.Findings, tables []change.Name) error {
 	channels, err := s.replicaChannels()
-	if len(channels) > 0 && s.variables["log_replica_updates"] != "ON" {
-		found.Fail("set log_replica_updates = ON in my.cnf and restart MySQL, or capture from the primary",
-			"the server is a replica that does not log what it replicates")
+	if err != nil {
+		return err
+	}
+	logsUpdates := "log_slave_updates"
+	if s.mysqlAtLeast(8, 0, 26) {
+		logsUpdates = "log_replica_updates"
+	}
+	if (len(channels) > 0 || s.isGaleraNode()) && s.variables[logsUpdates] != "ON" {
+		found.Fail(s.setAndRestart(logsUpdates, "ON")+", or capture from the primary", "the server is a replica that does not log what it replicates")
 	}
 	for _, channel := range channels {
 		if i := slices.IndexFunc(tables, replicationFilter(channel)); i >= 0 {
-			found.Fail("remove the filter with CHANGE REPLICATION FILTER, exclude the table, or capture from the primary",
+			found.Fail("remove the replication filter, exclude the table, or capture from the primary",
 				"the server is a replica whose filters leave out %s", tables[i])
 		}
+	}
+	state, err := s.writeState()
+	if err != nil || !state.writable {
+		return err
+	}
+	return s.checkWriter(found, channels, state)
+}
+
+const idleWatermark = "so readiness advances only with commits"
+
+func (s *Server) checkWriter(found *run.Findings, channels []Row, state writeState) error {
+	for _, channel := range channels {
+		if !isReplicating(channel) {
+			found.Warn("if it is still a replica, get its replication going; if it was promoted, run "+s.removeChannel(channel),
+				"the server takes writes but has an idle replication channel from %s, which may yet bring older changes, "+idleWatermark,
+				cmp.Or(channel["Source_Host"], channel["Master_Host"]))
+		}
+	}
+	if s.isGaleraNode() {
+		found.Warn(writeHeartbeat, "the server is a Galera node, and other nodes may take writes, "+idleWatermark)
+	}
+	if !state.mayBeInGroup {
+		return nil
+	}
+	doubt, err := s.groupDoubt()
+	if doubt != nil {
+		found.Warn(doubt.Fix, "%s, "+idleWatermark, doubt.Problem)
 	}
 	return err
 }
 
-// replicationFilter returns whether a channel drops a table's row events, by
-// the rules in the order that MySQL applies them.
-func replicationFilter(channel Row) func(change.Name) bool {
-	do, wildDo := channel["Replicate_Do_Table"], channel["Replicate_Wild_Do_Table"]
-	wildKept, wildDropped := likeAny(wildDo), likeAny(channel["Replicate_Wild_Ignore_Table"])
-	return func(n change.Name) bool {
-		switch {
-		case dropsDatabase(channel["Replicate_Do_DB"], channel["Replicate_Ignore_DB"], n):
-			return true
-		case listed(do, n.String()):
-			return false
-		case listed(channel["Replicate_Ignore_Table"], n.String()):
-			return true
-		case wildKept.MatchString(n.String()):
-			return false
-		default:
-			return wildDropped.MatchString(n.String()) || do != "" || wildDo != ""
-		}
-	}
-}
+const writeHeartbeat = "have something commit every second, such as pt-heartbeat"
 
-func dropsDatabase(do, ignore string, n change.Name) bool {
-	if do != "" {
-		return !listed(do, n.Database)
-	}
-	return listed(ignore, n.Database)
-}
-
-func listed(list, name string) bool { return slices.Contains(strings.Split(list, ","), name) }
-
-var likeWildcards = strings.NewReplacer(`\\_`, "_", `\\%`, "%", "_", ".", "%", ".*", ",", "|")
-
-// likeAny compiles a list of LIKE patterns.
-func likeAny(list string) *regexp.Regexp {
-	return regexp.MustCompile("^(?:" + likeWildcards.Replace(regexp.QuoteMeta(strings.ToValidUTF8(list, "_"))) + ")$")
+func isReplicating(channel Row) bool {
+	return cmp.Or(channel["Replica_IO_Running"], channel["Slave_IO_Running"]) == "Yes" &&
+		cmp.Or(channel["Replica_SQL_Running"], channel["Slave_SQL_Running"]) == "Yes"
 }

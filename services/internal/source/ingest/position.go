@@ -56,7 +56,7 @@ func (s *Source) startEarliest(seq *sequencer, conn *mysql.Conn) error {
 	if len(files) == 0 {
 		return fmt.Errorf("MySQL at %s has no binary log", conn.Address)
 	}
-	start := mysql.Position{File: files[0], Offset: binlog.FirstOffset}
+	start := mysql.Position{File: files[0].Name, Offset: binlog.FirstOffset}
 	err = seq.seek(conn, start, func(e *binlog.Event) (bool, error) { return e.Type == binlog.PreviousGTIDsEvent, nil })
 	seq.since = change.Micros(seq.done.place.Created+1) * 1e6
 	return err
@@ -85,15 +85,15 @@ func (s *Source) startLatest(seq *sequencer, conn *mysql.Conn) error {
 func (s *Source) resume(seq *sequencer, conn *mysql.Conn, from *tidemarkv1.Checkpoint) error {
 	log := from.GetLog()
 	end := mysql.Position{File: log.GetFile(), Offset: log.GetOffset()}
-	if log.GetServerUuid() != s.server.UUID() {
+	if log.GetServerUuid() != s.server.ID() {
 		return unreadable("the checkpoint is from the server %s, and %s is now the server %s: point the source at the first one",
-			log.GetServerUuid(), conn.Address, s.server.UUID())
+			log.GetServerUuid(), conn.Address, s.server.ID())
 	}
 	files, err := s.server.Files()
 	if err != nil {
 		return err
 	}
-	if !slices.Contains(files, end.File) {
+	if !slices.ContainsFunc(files, func(f mysql.File) bool { return f.Name == end.File }) {
 		return unreadable("the checkpoint is at %s, and the server no longer has that file: its logs were purged or reset", end)
 	}
 	replaced := func(how string) error {

@@ -123,8 +123,8 @@ func (s *Source) connect(ctx context.Context) (*mysql.Conn, error) {
 		return nil, err
 	}
 	other, err := mysql.Describe(conn)
-	if err == nil && other.UUID() != s.server.UUID() {
-		err = fmt.Errorf("%s leads to more than one server (%s and %s): name a single one", conn.Address, s.server.UUID(), other.UUID())
+	if err == nil && other.ID() != s.server.ID() {
+		err = fmt.Errorf("%s leads to more than one server (%s and %s): name a single one", conn.Address, s.server.ID(), other.ID())
 	}
 	if err != nil {
 		conn.Close()
@@ -143,7 +143,7 @@ func (s *Source) newSequencer(ctx context.Context, sink Sink, probes <-chan prob
 		return conn.CascadingKeys()
 	}}
 	return &sequencer{
-		cfg: s.cfg, serverUUID: s.server.UUID(), lowerNames: s.server.LowersNames(), sink: sink, probes: probes, fullCost: BatchCost,
+		cfg: s.cfg, serverUUID: s.server.ID(), lowerNames: s.server.LowersNames(), sink: sink, probes: probes, fullCost: BatchCost,
 		gtids: binlog.NewGTIDSet(), clock: clock{alarm: s.OnClockLead},
 		filter: s.filter, tables: tables{filter: s.filter, keys: keys}, prepared: map[string]struct{}{},
 	}
