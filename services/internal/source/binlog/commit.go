@@ -18,8 +18,9 @@ type Commit struct {
 	Coarse bool
 	// Begun says that the event stands for BEGIN, as it may in MariaDB.
 	Begun bool
-	// MayRollBack is set where MariaDB does not call the group purely
-	// transactional. Such a group may end in ROLLBACK, or hold ROLLBACK TO.
+	// MayRollBack says that rows may be followed by ROLLBACK or ROLLBACK TO. That
+	// holds for all of MariaDB's transactions: it logs undone rows beside a
+	// temporary table, and its flags then still say purely transactional.
 	MayRollBack bool
 	// XID is set where MariaDB's group ends in XA PREPARE. It is spelled as in
 	// the statement that will commit it.
@@ -98,11 +99,11 @@ func (t *Commit) parseTagged(c *cursor) {
 }
 
 func (t *Commit) parseMaria(c *cursor, serverID uint32) {
-	const standalone, groupCommitted, transactional, ddl, preparedXA = 0x01, 0x02, 0x04, 0x20, 0x40
+	const standalone, groupCommitted, preparedXA = 0x01, 0x02, 0x40
 	t.GTID = GTID{MariaDB: true, ServerID: serverID, Number: c.fixed(8), Domain: uint32(c.fixed(4))}
 	flags := c.fixed(1)
 	t.Begun = flags&standalone == 0
-	t.MayRollBack = t.Begun && flags&(transactional|ddl) != transactional
+	t.MayRollBack = t.Begun
 	if flags&groupCommitted != 0 {
 		c.bytes(8)
 	}
@@ -112,7 +113,8 @@ func (t *Commit) parseMaria(c *cursor, serverID uint32) {
 }
 
 // XAPrepare reads the event that ends the first phase of an XA transaction, or
-// the whole of it if onePhase is set. The xid is spelled as statements log it.
+// the whole of it if onePhase is set. The xid is spelled as statements log it,
+// but has only the low 32 bits of the format number, which MySQL lets be larger.
 func XAPrepare(e *Event) (xid string, onePhase bool, err error) {
 	c := cursor{rest: e.Body}
 	onePhase = c.fixed(1) != 0
