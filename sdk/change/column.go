@@ -43,6 +43,10 @@ const (
 	JSON       Type = "json"
 	Geometry   Type = "geometry"
 	Vector     Type = "vector"
+	// Only MariaDB has these.
+	UUID  Type = "uuid"
+	INet4 Type = "inet4"
+	INet6 Type = "inet6"
 )
 
 // Column describes one column of a table.

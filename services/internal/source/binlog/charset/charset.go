@@ -1,20 +1,14 @@
-// Package charset converts text from any of MySQL's character sets to UTF-8,
-// as MySQL itself converts it.
+// Package charset converts text from any character set of MySQL or MariaDB to
+// UTF-8, as the server itself converts it.
 //
 // MySQL's mappings are its own, so the files under tables/ are generated from a
 // server: go test ./decoding -run TestCharsetTables -update, in services/e2e.
 package charset
 
 import (
-	"embed"
 	"encoding/binary"
-	"encoding/json"
-	"sync"
 	"unicode/utf8"
 )
-
-//go:embed tables
-var tables embed.FS
 
 // substitute is what MySQL gives for a code that has no character.
 const substitute = '?'
@@ -47,61 +41,6 @@ var computed = []*Charset{
 	{name: "utf16", maxBytes: 4, convert: byCharacter(nextUTF16(binary.BigEndian))},
 	{name: "utf16le", maxBytes: 4, convert: byCharacter(nextUTF16(binary.LittleEndian))},
 	{name: "utf32", maxBytes: 4, convert: byCharacter(nextUTF32)},
-}
-
-// Listing is one entry of tables/index.json.
-type Listing struct {
-	Name     string `json:"name"`
-	MaxBytes int    `json:"max_bytes"`
-	// Table names the code map under tables/. It is empty where there is none.
-	Table      string   `json:"table,omitempty"`
-	Collations []uint64 `json:"collations"`
-}
-
-var byCollation = sync.OnceValue(func() map[uint64]func() *Charset {
-	var index []Listing
-	mustBeIntact(json.Unmarshal(readTable("index.json"), &index))
-	loaders := make(map[uint64]func() *Charset)
-	for _, listing := range index {
-		load := sync.OnceValue(listing.load)
-		for _, id := range listing.Collations {
-			loaders[id] = load
-		}
-	}
-	return loaders
-})
-
-func (l Listing) load() *Charset {
-	for _, c := range computed {
-		if c.name == l.Name {
-			return c
-		}
-	}
-	t := loadTable(l.Table, l.MaxBytes)
-	return &Charset{name: l.Name, maxBytes: l.MaxBytes, plainASCII: t.hasPlainASCII(), convert: byCharacter(t.next)}
-}
-
-func readTable(name string) []byte {
-	data, err := tables.ReadFile("tables/" + name)
-	mustBeIntact(err)
-	return data
-}
-
-// mustBeIntact panics because no input can cause the error, only a bad build.
-func mustBeIntact(err error) {
-	if err != nil {
-		panic("the embedded character tables are damaged; generate them again: " + err.Error())
-	}
-}
-
-// ByCollation returns the character set of a collation, whose id is what the
-// binlog holds. The first call for a character set loads its table.
-func ByCollation(id uint64) (*Charset, bool) {
-	load, ok := byCollation()[id]
-	if !ok {
-		return nil, false
-	}
-	return load(), true
 }
 
 // Name returns MySQL's name, such as "latin1".

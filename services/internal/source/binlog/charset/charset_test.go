@@ -76,3 +76,22 @@ func FuzzAppendUTF8(f *testing.F) {
 		}
 	})
 }
+
+func TestNames(t *testing.T) {
+	name := func(set *Charset, ok bool) string {
+		if !ok {
+			return ""
+		}
+		return set.Name()
+	}
+	for given, want := range map[string]string{"utf8": "utf8mb3", "UTF8MB4": "utf8mb4", "binary": "binary", "latin2": "latin2", "": "", "latin1_bin": ""} {
+		if got := name(ByName(given)); got != want {
+			t.Errorf("the character set %q is %q, want %q", given, got, want)
+		}
+	}
+	for given, want := range map[string]string{"utf8_bin": "utf8mb3", "utf16le_BIN": "utf16le", "binary": "binary", "latin2_czech_cs": "latin2", "uca1400_ai_ci": "", "": ""} {
+		if got := name(ByCollationName(given)); got != want {
+			t.Errorf("the collation %q is of %q, want %q", given, got, want)
+		}
+	}
+}
