@@ -76,6 +76,12 @@ linters:
           deny:
             - pkg: github.com/tidemark-cdc/tidemark/services/quality
               desc: only the command line imports a service
+        importer:
+          list-mode: lax
+          files: ["$all", "!**/services/importer/**", "!**/services/tidemark/**", "!**/services/e2e/**"]
+          deny:
+            - pkg: github.com/tidemark-cdc/tidemark/services/importer
+              desc: only the command line imports a service
         console:
           list-mode: lax
           files: ["$all", "!**/services/console/**", "!**/services/tidemark/**", "!**/services/e2e/**"]

@@ -32,7 +32,9 @@ CREATE TABLE IF NOT EXISTS {database}.history_rows
     row            UInt32,
     bytes          UInt64,
     loaded_at      DateTime('UTC'),
-    INDEX by_key key TYPE bloom_filter(0.001) GRANULARITY 1
+    INDEX by_key key TYPE bloom_filter(0.001) GRANULARITY 1,
+    -- An import looks for its transactions by this.
+    INDEX by_commit_time commit_time TYPE minmax GRANULARITY 1
 )
 ENGINE = ReplacingMergeTree
 PARTITION BY toDate(time)

@@ -19,10 +19,9 @@ const attemptTime = time.Minute
 
 // batch is all that is stored between two commits of offsets.
 type batch struct {
-	block       *history.Block
-	definitions []*change.Table
-	rejects     []history.Reject
-	newest      change.Micros
+	block   *history.Block
+	rejects []history.Reject
+	newest  change.Micros
 }
 
 // writer is the loader's consumer.Handler. It fills one batch while the other is stored.
@@ -32,7 +31,6 @@ type writer struct {
 	log       *zap.Logger
 
 	open, spare *batch
-	defined     map[change.Version]bool
 
 	rows, rejects, retries prometheus.Counter
 	newest                 prometheus.Gauge
@@ -47,7 +45,6 @@ func newWriter(store *history.Store, telemetry *run.Telemetry, log *zap.Logger) 
 	return &writer{
 		store: store, telemetry: telemetry, log: log,
 		open: &batch{block: history.NewBlock()}, spare: &batch{block: history.NewBlock()},
-		defined: map[change.Version]bool{0: true}, // notices have no definition
 		rows:    counter("rows_total", "Changes that ClickHouse holds durably."),
 		rejects: counter("rejects_total", "Unreadable records and lost ranges put in the rejects table."),
 		retries: counter("retries_total", "Attempts to store a batch that failed."),
@@ -61,10 +58,6 @@ func newWriter(store *history.Store, telemetry *run.Telemetry, log *zap.Logger) 
 }
 
 func (w *writer) Change(c *change.Change) error {
-	if version := c.Table.Version(); !w.defined[version] {
-		w.defined[version] = true
-		w.open.definitions = append(w.open.definitions, c.Table)
-	}
 	w.open.block.Add(c)
 	w.open.newest = max(w.open.newest, c.Time)
 	return nil
@@ -108,13 +101,9 @@ func (w *writer) storePatiently(ctx context.Context, b *batch) error {
 	}
 }
 
-// storeOnce stores definitions first, so that no row names one that is missing.
 func (w *writer) storeOnce(ctx context.Context, b *batch) error {
 	ctx, cancel := context.WithTimeout(ctx, attemptTime)
 	defer cancel()
-	if err := w.store.InsertDefinitions(ctx, b.definitions); err != nil {
-		return err
-	}
 	if err := w.store.InsertRejects(ctx, b.rejects); err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"context"
-	"maps"
 	"math"
 	"slices"
 
@@ -167,23 +166,16 @@ func (a *Auditor) Repair(ctx context.Context, span *tidemarkv1.Span, found map[c
 	for _, gsn := range wrong {
 		removed[gsn] = true
 	}
-	block, definitions := history.NewBlock(), map[change.Version]*change.Table{}
+	block := history.NewBlock()
 	store := func() error {
 		defer block.Reset()
 		a.writing.Lock()
 		defer a.writing.Unlock()
-		if err := a.history.InsertDefinitions(ctx, slices.Collect(maps.Values(definitions))); err != nil {
-			return err
-		}
-		clear(definitions)
 		return a.history.Insert(ctx, block)
 	}
 	err := a.eachPublished(ctx, span, func(c *change.Change, _ topic.Tally) error {
 		if d := found[c.Table.Name]; !removed[c.GSN] && (d == nil || !d.reload[c.GSN]) {
 			return nil
-		}
-		if !c.Op.IsNotice() {
-			definitions[c.Table.Version()] = c.Table
 		}
 		if block.Add(c); block.Rows() < blockRows {
 			return nil

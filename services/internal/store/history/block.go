@@ -22,12 +22,13 @@ type Block struct {
 	op                                                proto.ColInt8
 	keyChange                                         proto.ColBool
 
-	images change.Images
+	definitions map[change.Version]*change.Table
+	images      change.Images
 }
 
 // NewBlock returns an empty block.
 func NewBlock() *Block {
-	b := new(Block)
+	b := &Block{definitions: map[change.Version]*change.Table{}}
 	b.Reset()
 	return b
 }
@@ -36,7 +37,10 @@ func NewBlock() *Block {
 func (b *Block) Rows() int { return len(b.gsn) }
 
 // Reset empties the block and keeps its memory.
-func (b *Block) Reset() { b.columns().Reset() }
+func (b *Block) Reset() {
+	b.columns().Reset()
+	clear(b.definitions)
+}
 
 // Add appends a change.
 func (b *Block) Add(c *change.Change) {
@@ -50,6 +54,9 @@ func (b *Block) Add(c *change.Change) {
 	b.table.add(t.Name.Table)
 	b.shardDatabase.add(t.Shard.Database)
 	b.shardTable.add(t.Shard.Table)
+	if n := len(b.version); !c.Op.IsNotice() && (n == 0 || b.version[n-1] != uint64(t.Version())) {
+		b.definitions[t.Version()] = t
+	}
 	b.version = append(b.version, uint64(t.Version()))
 
 	b.images.Render(c)

@@ -89,6 +89,11 @@ func (c *dictionaryColumn) key(value string) uint32 {
 
 func (c *dictionaryColumn) add(value string) { c.Keys32 = append(c.Keys32, c.key(value)) }
 
+func (c *dictionaryColumn) has(value string) bool {
+	_, known := c.keys[value]
+	return known
+}
+
 func (c *dictionaryColumn) Reset() {
 	c.values.Reset()
 	c.Index, c.Key, c.Keys32, c.keys = &c.values, proto.KeyUInt32, c.Keys32[:0], map[string]uint32{}

@@ -19,6 +19,8 @@ type Store struct {
 	cfg  clickhouse.Config
 	conn clickhouse.Conn
 	bulk *ch.Client
+	// defined has the definitions that this store has written.
+	defined map[change.Version]bool
 }
 
 // Open connects, and changes nothing.
@@ -27,7 +29,7 @@ func Open(ctx context.Context, cfg clickhouse.Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{cfg: cfg, conn: conn}, nil
+	return &Store{cfg: cfg, conn: conn, defined: map[change.Version]bool{}}, nil
 }
 
 // Close ends the connections.
@@ -54,10 +56,14 @@ func (s *Store) Identity(ctx context.Context) (identity string, err error) {
 
 func (s *Store) table(name string) string { return s.cfg.Table(name) }
 
-// Insert returns once a block is on disk. Inserting it again does no harm.
+// Insert returns once a block is on disk, after its tables' definitions so that
+// no row names one that is missing. Inserting it again does no harm.
 func (s *Store) Insert(ctx context.Context, b *Block) (err error) {
 	if b.Rows() == 0 {
 		return nil
+	}
+	if err := s.insertDefinitions(ctx, b.definitions); err != nil {
+		return err
 	}
 	if s.bulk == nil {
 		if s.bulk, err = clickhouse.DialBulk(ctx, s.cfg); err != nil {
@@ -85,13 +91,20 @@ func (s *Store) Insert(ctx context.Context, b *Block) (err error) {
 	return nil
 }
 
-// InsertDefinitions stores table definitions.
-func (s *Store) InsertDefinitions(ctx context.Context, tables []*change.Table) error {
-	rows := make([][]any, len(tables))
-	for i, t := range tables {
-		rows[i] = []any{uint64(t.Version()), t.Name.Database, t.Name.Table, t.Shard.Database, t.Shard.Table, string(t.Stored())}
+func (s *Store) insertDefinitions(ctx context.Context, tables map[change.Version]*change.Table) error {
+	var rows [][]any
+	for version, t := range tables {
+		if !s.defined[version] {
+			rows = append(rows, []any{uint64(version), t.Name.Database, t.Name.Table, t.Shard.Database, t.Shard.Table, string(t.Stored())})
+		}
 	}
-	return s.insertRows(ctx, "definitions_rows", "version, database, table, shard_database, shard_table, definition", rows)
+	if err := s.insertRows(ctx, "definitions_rows", "version, database, table, shard_database, shard_table, definition", rows); err != nil {
+		return err
+	}
+	for version := range tables {
+		s.defined[version] = true
+	}
+	return nil
 }
 
 // Reject is a row of the rejects table.
