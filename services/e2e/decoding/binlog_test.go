@@ -62,7 +62,7 @@ func readBinlog(t *testing.T, path string) (events []rowsEvent) {
 		switch e := event.Event.(type) {
 		case *replication.TableMapEvent:
 			body := event.RawData[replication.EventHeaderSize : len(event.RawData)-replication.BinlogChecksumLength]
-			plans[e.TableID], err = rows.Compile(body[tableIDAndFlagsBytes:])
+			plans[e.TableID], err = rows.Compile(body[tableIDAndFlagsBytes:], false, nil)
 		case *replication.RowsEvent:
 			plan := plans[e.TableID]
 			events = append(events, rowsEvent{string(e.Table.Table), plan, decodeImages(t, plan, images), e})
@@ -73,11 +73,13 @@ func readBinlog(t *testing.T, path string) (events []rowsEvent) {
 }
 
 func decodeImages(t *testing.T, plan *rows.Plan, data []byte) (images []*change.Row) {
+	reader, err := plan.Reader(change.Insert, nil, nil, false)
+	check(t, err)
 	for len(data) > 0 {
 		row := new(change.Row)
-		decoded, err := plan.Decode(row, data)
+		_, decoded, err := reader.Decode(new(change.Row), row, data)
 		check(t, err)
-		if skipped, err := plan.Skip(data); err != nil || skipped != decoded {
+		if skipped, _, err := reader.Measure(data, nil); err != nil || skipped != decoded {
 			t.Fatalf("Decode read %d bytes, and Skip %d with error %v", decoded, skipped, err)
 		}
 		if !utf8.Valid(row.Text) {

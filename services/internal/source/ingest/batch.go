@@ -6,6 +6,7 @@ import (
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/rows"
 )
 
 // Batch is a run of changes that are numbered but not yet decoded, so that
@@ -43,6 +44,7 @@ type transaction struct {
 // item is the rows of one event, or one notice.
 type item struct {
 	table       *table
+	reader      *rows.Reader
 	op          change.Op
 	transaction int
 	gsn         uint64
@@ -106,39 +108,31 @@ func (it *item) each(c *change.Change, data []byte, visit func(*change.Change) e
 
 // row visits the change of the first row in data, or the two of a key change.
 func (it *item) row(c *change.Change, data []byte, visit func(*change.Change) error) (int, error) {
-	c.KeyChange = false
-	if it.op == change.Update && it.table.rekeyed(data) {
-		c.KeyChange = true
-		before, err := it.one(c, change.Delete, data, visit)
-		if err != nil {
-			return 0, err
-		}
-		c.Origin.Bytes = 0
-		after, err := it.one(c, change.Insert, data[before:], visit)
-		return before + after, err
+	before, after, err := it.reader.Decode(&c.Before, &c.After, data)
+	if err != nil {
+		return 0, unreadable("a row of %s cannot be decoded: %w", it.table.name, err)
 	}
-	return it.one(c, it.op, data, visit)
+	if c.KeyChange = false; it.op == change.Update {
+		_, c.KeyChange, _ = it.reader.Measure(data, it.table.key) // it has just been decoded
+	}
+	if !c.KeyChange {
+		return before + after, one(c, it.op, before+after, visit)
+	}
+	inserted := c.After
+	c.After = change.Row{}
+	err = one(c, change.Delete, before, visit)
+	if c.After = inserted; err != nil {
+		return 0, err
+	}
+	c.Before.Reset()
+	c.Origin.Bytes = 0
+	return before + after, one(c, change.Insert, after, visit)
 }
 
-func (it *item) one(c *change.Change, op change.Op, data []byte, visit func(*change.Change) error) (int, error) {
-	size := 0
-	for _, image := range [...]struct {
-		present bool
-		row     *change.Row
-	}{{op.HasBefore(), &c.Before}, {op.HasAfter(), &c.After}} {
-		if !image.present {
-			image.row.Reset()
-			continue
-		}
-		n, err := it.table.plan.Decode(image.row, data[size:])
-		if err != nil {
-			return 0, unreadable("a row of %s cannot be decoded: %w", it.table.name, err)
-		}
-		size += n
-	}
+func one(c *change.Change, op change.Op, size int, visit func(*change.Change) error) error {
 	c.Op = op
 	c.Origin.Bytes += uint64(size)
 	err := visit(c)
 	c.GSN++
-	return size, err
+	return err
 }

@@ -27,12 +27,16 @@ func (c *cascade) reached(parent *table, event *binlog.Rows) []change.Name {
 	case c.watched == nil || !event.Whole:
 		return c.onUpdate
 	}
+	reader, err := parent.plan.Reader(event.Op, event.Before, event.After, event.PartialJSON)
+	if err != nil {
+		return c.onUpdate
+	}
 	for data := event.Data; len(data) > 0 && c.onUpdate != nil; {
-		before, after, changed, err := parent.plan.SkipUpdate(data, c.watched)
+		size, changed, err := reader.Measure(data, c.watched)
 		if changed || err != nil {
 			return c.onUpdate
 		}
-		data = data[before+after:]
+		data = data[size:]
 	}
 	return nil
 }

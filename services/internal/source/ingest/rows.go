@@ -3,7 +3,6 @@ package ingest
 import (
 	"slices"
 
-	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
 )
 
@@ -64,8 +63,8 @@ func (s *sequencer) addRows(e *binlog.Event) error {
 	switch {
 	case table.definition == nil:
 		return nil
-	case event.Columns != len(table.plan.Columns):
-		return unreadable("rows of %s have %d columns and its table map has %d", table.name, event.Columns, len(table.plan.Columns))
+	case event.Columns != table.plan.Logged:
+		return unreadable("rows of %s have %d columns and its table map has %d", table.name, event.Columns, table.plan.Logged)
 	case !event.Whole:
 		return unreadable("a change to %s was logged in part, by a session whose binlog_row_image was not FULL or whose binlog_row_value_options was PARTIAL_JSON", table.name)
 	case t.xid != "":
@@ -79,13 +78,17 @@ func (s *sequencer) addRows(e *binlog.Event) error {
 	}
 	t.hasRows = true
 	t.framing += e.Size - min(e.Size, uint64(len(event.Data)))
-	return s.numberRows(item{table: table, op: event.Op, offset: e.Offset}, event.Data)
+	reader, err := table.plan.Reader(event.Op, event.Before, event.After, event.PartialJSON)
+	if err != nil {
+		return damaged(err)
+	}
+	return s.numberRows(item{table: table, reader: reader, op: event.Op, offset: e.Offset}, event.Data)
 }
 
 func (s *sequencer) numberRows(it item, data []byte) error {
 	changes := 0
 	for rest := data; len(rest) > 0; {
-		size, n, err := it.table.measure(it.op, rest)
+		size, n, err := it.measure(rest)
 		if err != nil {
 			return unreadable("a row of %s cannot be decoded: %w", it.table.name, err)
 		}
@@ -109,16 +112,12 @@ func (s *sequencer) numberRows(it item, data []byte) error {
 
 // measure returns the size of the first row in data and the number of changes
 // that it makes, which is two for an update of the key.
-func (t *table) measure(op change.Op, data []byte) (size, changes int, err error) {
-	if op != change.Update {
-		size, err = t.plan.Skip(data)
-		return size, 1, err
-	}
-	before, after, rekeyed, err := t.plan.SkipUpdate(data, t.key)
+func (it *item) measure(data []byte) (size, changes int, err error) {
+	size, rekeyed, err := it.reader.Measure(data, it.table.key)
 	if rekeyed {
-		return before + after, 2, err
+		return size, 2, err
 	}
-	return before + after, 1, err
+	return size, 1, err
 }
 
 func (t *openTransaction) noteCascades(parent *table, event *binlog.Rows) {

@@ -28,15 +28,6 @@ type table struct {
 	rowCost  int
 }
 
-// rekeyed reports whether the update at the start of data changes the key.
-func (t *table) rekeyed(data []byte) bool {
-	if t.key == nil {
-		return false
-	}
-	_, _, changed, _ := t.plan.SkipUpdate(data, t.key) // measured without error when it was numbered
-	return changed
-}
-
 // tables compiles each table map once, and knows it afterwards by its bytes.
 type tables struct {
 	filter      change.Filter
@@ -76,7 +67,7 @@ func (ts *tables) compile(description []byte) (*table, error) {
 	if !captured && t.cascades == nil {
 		return t, nil
 	}
-	t.plan, err = rows.Compile(description)
+	t.plan, err = rows.Compile(description, false, nil)
 	switch {
 	case err != nil && !captured:
 		return t, nil // every update then counts as cascading

@@ -1,11 +1,10 @@
-// Package jsonb prints MySQL's binary JSON exactly as CAST(j AS CHAR) does.
+// Package jsonb prints MySQL's binary JSON exactly as CAST(j AS CHAR) does, and
+// applies the edits that a partial update logs.
 package jsonb
 
 import (
 	"errors"
 	"fmt"
-
-	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/rows/scalar"
 )
 
 // The type of a value precedes it, or is in its container's entry for it.
@@ -29,8 +28,6 @@ const (
 // maxDepth is above MySQL's own limit of 100, and keeps the stack small.
 const maxDepth = 128
 
-const keyLengthBytes = 2
-
 var (
 	errCut      = errors.New("a value runs past its container")
 	errTooDeep  = fmt.Errorf("containers nest more than %d deep", maxDepth)
@@ -52,12 +49,24 @@ func Append(dst, document []byte) (out []byte, exact bool, err error) {
 	return p.out, p.exact, nil
 }
 
+// TextSize returns about how much Append would append, without holding it.
+func TextSize(document []byte) int {
+	p := printer{unread: len(document), sizing: true}
+	if len(document) == 0 || p.value(document[0], document[1:], 0) != nil {
+		return 0
+	}
+	return p.spilled + len(p.out)
+}
+
 type printer struct {
 	out []byte
 	// unread bounds the text by the document's size. Damaged offsets could
 	// otherwise lead to the same bytes exponentially often.
 	unread int
 	exact  bool
+	// While sizing, text is counted in spilled and not kept.
+	sizing  bool
+	spilled int
 }
 
 // take returns size bytes from an offset, and counts them as read.
@@ -65,18 +74,27 @@ func (p *printer) take(data []byte, offset, size uint64) ([]byte, error) {
 	if offset+size > uint64(len(data)) {
 		return nil, errCut
 	}
-	if p.unread -= int(size); p.unread < 0 {
-		return nil, errOverlaps
+	return data[offset : offset+size], p.count(int(size))
+}
+
+func (p *printer) count(read int) error {
+	if p.unread -= read; p.unread < 0 {
+		return errOverlaps
 	}
-	return data[offset : offset+size], nil
+	return nil
+}
+
+// spill drops the text so far, if only its size is wanted.
+func (p *printer) spill() {
+	if p.sizing {
+		p.spilled, p.out = p.spilled+len(p.out), p.out[:0]
+	}
 }
 
 func (p *printer) value(kind byte, data []byte, depth int) error {
 	switch kind {
-	case typeSmallObject, typeSmallArray:
-		return p.container(data, kind == typeSmallObject, 2, depth+1)
-	case typeLargeObject, typeLargeArray:
-		return p.container(data, kind == typeLargeObject, 4, depth+1)
+	case typeSmallObject, typeLargeObject, typeSmallArray, typeLargeArray:
+		return p.container(kind, data, depth+1)
 	case typeString:
 		text, err := p.takeCounted(data)
 		p.quote(text)
@@ -95,66 +113,55 @@ func (p *printer) value(kind byte, data []byte, depth int) error {
 	return p.fixed(kind, stored)
 }
 
-// container prints an object or an array. Both begin with their count and their
-// size; an object's key entries come next, then the value entries. width is the
-// size of those numbers and of every offset.
-func (p *printer) container(data []byte, isObject bool, width uint64, depth int) error {
+// container prints an object or an array.
+func (p *printer) container(kind byte, data []byte, depth int) error {
 	if depth > maxDepth {
 		return errTooDeep
 	}
-	header, err := p.take(data, 0, 2*width)
-	if err != nil {
+	var c container
+	if err := c.open(kind, data); err != nil {
 		return err
 	}
-	count, size := scalar.LittleEndian(header[:width]), scalar.LittleEndian(header[width:])
-	if size > uint64(len(data)) {
-		return errCut
-	}
-	data = data[:size]
-	brackets, keyEntry, valueEntry := "[]", uint64(0), 1+width
-	if isObject {
-		brackets, keyEntry = "{}", width+keyLengthBytes
-	}
-	entries, err := p.take(data, 2*width, count*(keyEntry+valueEntry))
-	if err != nil {
+	if err := p.count(c.headerSize()); err != nil {
 		return err
 	}
-	keys, values := entries[:count*keyEntry], entries[count*keyEntry:]
+	brackets := "[]"
+	if c.isObject {
+		brackets = "{}"
+	}
 	p.out = append(p.out, brackets[0])
-	for i := range count {
+	for i := range c.count {
 		if i > 0 {
 			p.out = append(p.out, ", "...)
 		}
-		if isObject {
-			if err := p.key(data, keys[i*keyEntry:][:keyEntry]); err != nil {
+		if c.isObject {
+			if err := p.key(&c, i); err != nil {
 				return err
 			}
 		}
-		if err := p.element(data, values[i*valueEntry:][:valueEntry], depth); err != nil {
+		if err := p.element(&c, i, depth); err != nil {
 			return err
 		}
+		p.spill()
 	}
 	p.out = append(p.out, brackets[1])
 	return nil
 }
 
-func (p *printer) key(container, entry []byte) error {
-	split := len(entry) - keyLengthBytes
-	key, err := p.take(container, scalar.LittleEndian(entry[:split]), scalar.LittleEndian(entry[split:]))
+func (p *printer) key(c *container, i int) error {
+	key, err := c.key(i)
+	if err != nil {
+		return err
+	}
 	p.quote(key)
 	p.out = append(p.out, ": "...)
-	return err
+	return p.count(len(key))
 }
 
-// element prints the value that an entry points to, or holds where it fits.
-func (p *printer) element(container, entry []byte, depth int) error {
-	kind, slot := entry[0], entry[1:]
-	if size := fixedSize(kind); size > 0 && size <= uint64(len(slot)) {
-		return p.fixed(kind, slot[:size])
+func (p *printer) element(c *container, i, depth int) error {
+	kind, data, inlined := c.element(i)
+	if inlined {
+		return p.fixed(kind, data)
 	}
-	offset := scalar.LittleEndian(slot)
-	if offset > uint64(len(container)) {
-		return errCut
-	}
-	return p.value(kind, container[offset:], depth)
+	return p.value(kind, data, depth)
 }

@@ -33,6 +33,11 @@ func (p *printer) opaque(data []byte) error {
 	case mysql.MYSQL_TYPE_VAR_STRING:
 		p.quote(stored)
 	default:
+		if p.sizing {
+			lines := len(stored) / base64LineBytes
+			p.spilled += lines * (base64.StdEncoding.EncodedLen(base64LineBytes) + len(`\n`))
+			stored = stored[lines*base64LineBytes:]
+		}
 		p.out = appendBase64(p.out, sqlType, stored)
 	}
 	return err

@@ -95,6 +95,11 @@ func (p *printer) quote(text []byte) {
 }
 
 func (p *printer) unescaped(text []byte) {
+	if p.sizing {
+		p.spilled += len(text)
+		p.spill()
+		return
+	}
 	out, exact := charset.UTF8.AppendUTF8(p.out, text)
 	p.out, p.exact = out, p.exact && exact
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/jsonb"
@@ -13,50 +14,121 @@ import (
 
 var errNotFinite = errors.New("the value is not a finite number")
 
-// Decode resets row, fills it from the row image at the start of data, and
-// returns the image's length. The image must have every column. The row does
-// not refer to data afterwards.
-func (p *Plan) Decode(row *change.Row, data []byte) (int, error) {
-	row.Reset()
-	at := p.nullBytes
+// Decode resets both rows, fills them from the first row in data, and returns
+// the lengths of its images. A row that the operation lacks stays empty, and
+// neither refers to data afterwards.
+//
+// A column that the log left out is Absent. An update leaves out of its after
+// image only what it did not change, so there the before image's cell is copied.
+func (r *Reader) Decode(before, after *change.Row, data []byte) (beforeSize, afterSize int, err error) {
+	before.Reset()
+	after.Reset()
+	if r.before != nil {
+		if beforeSize, err = r.before.decode(before, data, nil); err != nil {
+			return 0, 0, err
+		}
+	}
+	switch {
+	case r.after == nil:
+	case r.before == nil:
+		afterSize, err = r.after.decode(after, data, nil)
+	default:
+		u := update{layout: r.before, image: data[:beforeSize], row: before}
+		var header int
+		if u.edited, header, err = r.afterHeader(data[beforeSize:]); err == nil {
+			afterSize, err = r.after.decode(after, data[beforeSize+header:], &u)
+			afterSize += header
+		}
+	}
+	if err != nil {
+		return 0, 0, err
+	}
+	return beforeSize, afterSize, nil
+}
+
+// decode reads the image at the start of data. u is nil unless that is an
+// update's after image.
+func (l *layout) decode(row *change.Row, data []byte, u *update) (int, error) {
+	at := l.nullBytes
 	if at > len(data) {
 		return 0, errCutBitmap
 	}
-	for i := range p.fields {
-		if isSet(data, i) {
+	reserved := false
+	for i := range l.published {
+		f := &l.published[i]
+		if f.nullBit == leftOut {
+			if !reserved && len(u.text(i)) >= largeValue {
+				reserved = l.reserve(row, data, u)
+			}
+			u.addUnchanged(row, i)
+			continue
+		}
+		if isSet(data, f.nullBit) {
 			row.AddNull()
 			continue
 		}
-		f := &p.fields[i]
 		var start int
 		if start, at = f.locate(data, at); at > len(data) {
-			return 0, p.columnError(i, errCutValue)
+			return 0, f.fail(errCutValue)
 		}
 		stored, exact := data[start:at], true
 		// The commonest types are handled here, to save them a call.
-		switch f.encoding {
-		case asSigned:
+		switch {
+		case f.encoding == asSigned:
 			row.Text = strconv.AppendInt(row.Text, scalar.SignExtend(scalar.LittleEndian(stored), len(stored)), 10)
-		case asUnsigned:
+		case f.encoding == asUnsigned:
 			row.Text = strconv.AppendUint(row.Text, scalar.LittleEndian(stored), 10)
-		case asText:
+		case f.encoding == asText && len(stored) < largeValue:
 			row.Text, exact = f.charset.AppendUTF8(row.Text, stored)
 		default:
-			var err error
-			if row.Text, exact, err = f.appendOther(row.Text, stored); err != nil {
-				return 0, p.columnError(i, err)
+			if len(stored) >= largeValue && !reserved {
+				reserved = l.reserve(row, data, u)
 			}
+			if err := f.add(row, stored, u); err != nil {
+				return 0, f.fail(err)
+			}
+			continue
 		}
 		row.EndValue()
 		if !exact {
 			row.AddExact(i, f.exactText(stored))
 		}
 	}
+	if len(l.hidden) > 0 {
+		return skip(l.hidden, data, at)
+	}
 	return at, nil
 }
 
-func (f *field) appendOther(dst, stored []byte) (out []byte, exact bool, err error) {
+// add adds the cell of a value of any type but an integer.
+func (f *field) add(row *change.Row, stored []byte, u *update) error {
+	switch {
+	case f.encoding == asCompressed:
+		return f.addCompressed(row, stored)
+	case u.edits(f):
+		return u.addEdited(row, f, stored)
+	default:
+		return f.addPlain(row, stored)
+	}
+}
+
+func (f *field) addPlain(row *change.Row, stored []byte) (err error) {
+	var exact bool
+	if row.Text, exact, err = f.appendPlain(row.Text, stored); err != nil {
+		return err
+	}
+	row.EndValue()
+	if !exact {
+		row.AddExact(f.column, f.exactText(stored))
+	}
+	return nil
+}
+
+func (f *field) appendPlain(dst, stored []byte) (out []byte, exact bool, err error) {
 	switch f.encoding {
+	case asText, asCompressed:
+		out, exact = f.charset.AppendUTF8(dst, stored)
+		return out, exact, nil
 	case asJSON:
 		return jsonb.Append(dst, stored)
 	case asEnum:
@@ -67,6 +139,8 @@ func (f *field) appendOther(dst, stored []byte) (out []byte, exact bool, err err
 		// The log leaves out trailing zero bytes, which SELECT returns.
 		dst, _ = f.charset.AppendUTF8(dst, stored)
 		dst = append(dst, make([]byte, max(0, f.length-len(stored)))...)
+	case asUUID, asINet4, asINet6:
+		dst, err = f.appendAddress(dst, stored)
 	case asDecimal:
 		dst, err = scalar.AppendDecimal(dst, stored, f.length, f.scale)
 	case asFloat:
@@ -84,7 +158,11 @@ func (f *field) exactText(stored []byte) string {
 	if f.labels != nil {
 		return strconv.FormatUint(scalar.LittleEndian(stored), 10)
 	}
-	return hex.EncodeToString(stored)
+	// Unlike hex.EncodeToString, this does not make a large value's text twice.
+	var text strings.Builder
+	text.Grow(hex.EncodedLen(len(stored)))
+	_, _ = hex.NewEncoder(&text).Write(stored) // a Builder cannot fail
+	return text.String()
 }
 
 // appendFloat writes the fewest digits that identify the value at its own

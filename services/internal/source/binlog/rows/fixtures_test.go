@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
 )
 
 // fixture is a table map and a row image as MySQL 8.4 logged them. Each file in
@@ -23,7 +25,7 @@ func loadFixture(tb testing.TB, name string) fixture {
 	}
 	lines := strings.Split(strings.TrimSpace(string(file)), "\n")
 	f := fixture{tableMap: unhex(tb, lines[len(lines)-2]), image: unhex(tb, lines[len(lines)-1])}
-	if f.plan, err = Compile(f.tableMap); err != nil {
+	if f.plan, err = Compile(f.tableMap, false, nil); err != nil {
 		tb.Fatal(err)
 	}
 	return f
@@ -36,4 +38,14 @@ func unhex(tb testing.TB, text string) []byte {
 		tb.Fatal(err)
 	}
 	return data
+}
+
+// whole returns the reader of images that have every column.
+func whole(tb testing.TB, plan *Plan, op change.Op) *Reader {
+	tb.Helper()
+	r, err := plan.Reader(op, nil, nil, false)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return r
 }

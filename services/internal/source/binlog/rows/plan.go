@@ -1,10 +1,9 @@
 // Package rows turns the row images of binlog events into canonical text. A
-// table map is compiled once into a Plan, which then reads rows without
+// table map is compiled once into a Plan, whose Readers then read rows without
 // allocating. docs/values.md gives the text of each type.
 package rows
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -12,19 +11,22 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/charset"
 )
 
-// ErrNoMetadata says that a table map does not name its columns.
-var ErrNoMetadata = errors.New("the binlog has no column names: run SET PERSIST binlog_row_metadata = 'FULL', which applies to what is logged afterwards")
-
-// Plan reads the rows of one shape of one table. It is immutable, and safe to
-// share.
+// Plan is one shape of one table. It is safe to share, except that only one
+// goroutine at a time may call Reader.
 type Plan struct {
 	Columns []change.Column
 	// Key lists the primary key's columns by index. It is empty without one.
 	Key []int
+	// Logged is the number of columns in the log: Columns, then any hidden ones.
+	Logged int
+	// Described says that the table map had full metadata, and so was the authority.
+	Described bool
 
 	fields        []field
-	nullBytes     int
 	maxLabelBytes int
+	documents     int // how many columns are binary JSON
+	compressed    bool
+	readers       readers
 }
 
 // encoding is how a column's bytes are to be read.
@@ -34,7 +36,11 @@ const (
 	asSigned encoding = iota
 	asUnsigned
 	asText
+	asCompressed
 	asPaddedBytes
+	asUUID
+	asINet4
+	asINet6
 	asDecimal
 	asFloat
 	asBit
@@ -43,6 +49,9 @@ const (
 	asTime
 	asDateTime
 	asTimestamp
+	asOldTime
+	asOldDateTime
+	asOldTimestamp
 	asEnum
 	asSet
 	asJSON
@@ -52,55 +61,98 @@ const (
 type field struct {
 	// A value has a fixed size, or follows a length of prefix bytes.
 	size, prefix int
-	encoding     encoding
-	// length and scale are those of the change.Column.
+	// nullBit is the column's place among those that an image holds, or leftOut.
+	nullBit  int
+	encoding encoding
+	charset  *charset.Charset
+	labels   *labels
+	// length and scale are those of the change.Column, before any renaming of its type.
 	length, scale int
-	charset       *charset.Charset
-	labels        *labels
+	// column is its index, and document its place among the JSON columns.
+	column, document int
+	name             string
 }
 
+func (f *field) fail(err error) error { return fmt.Errorf("column `%s`: %w", f.name, err) }
+
 // Compile plans the reading of a table's rows. tableMap is the body of a
-// TABLE_MAP event after the table id and flags, without a checksum; it is not kept.
-func Compile(tableMap []byte) (*Plan, error) {
-	name, err := Name(tableMap)
+// TABLE_MAP event after the table id and flags, without a checksum. Neither it
+// nor known is kept.
+//
+// A map with full metadata is the authority. known then only adds what MariaDB
+// never logs: which columns are invisible, hidden, UUID, INET4 or INET6, and the
+// scale of a time in the old format. Any other map needs known, and is checked
+// against it.
+func Compile(tableMap []byte, mariaDB bool, known *Known) (*Plan, error) {
+	name, rest, err := cutName(tableMap)
 	if err != nil {
 		return nil, err
 	}
-	plan, err := compile(tableMap)
+	plan, err := compile(rest, mariaDB, known)
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", name, err)
 	}
 	return plan, nil
 }
 
-func compile(tableMap []byte) (*Plan, error) {
-	meta, err := parseMetadata(tableMap)
+func compile(afterName []byte, mariaDB bool, known *Known) (*Plan, error) {
+	meta, err := parseMetadata(afterName, mariaDB)
 	if err != nil {
 		return nil, err
 	}
-	count := len(meta.ColumnType)
-	p := &Plan{Columns: make([]change.Column, count), fields: make([]field, count), nullBytes: (count + 7) / 8}
-	for i := range count {
-		if p.Columns[i], p.fields[i], err = meta.describe(i); err != nil {
-			return nil, p.columnError(i, err)
-		}
-		if labels := p.fields[i].labels; labels != nil {
-			p.maxLabelBytes += labels.maxBytes
+	p := &Plan{Logged: len(meta.types), Described: meta.described()}
+	if !p.Described {
+		if err := known.checkCount(p.Logged); err != nil {
+			return nil, err
 		}
 	}
-	for _, column := range meta.PrimaryKey {
-		if column >= uint64(count) || slices.Contains(p.Key, int(column)) {
-			return nil, fmt.Errorf("%w: the primary key cannot have column %d of %d", errDamagedMap, column, count)
+	p.Columns, p.fields = make([]change.Column, p.Logged), make([]field, p.Logged)
+	for i := range p.Logged {
+		f := &p.fields[i]
+		if p.Columns[i], *f, err = meta.describe(i, known); err != nil {
+			return nil, f.fail(err)
 		}
-		p.Key = append(p.Key, int(column))
+		p.count(f)
 	}
-	return p, nil
+	if err := meta.checkAllTaken(); err != nil {
+		return nil, err
+	}
+	if p.Described {
+		err = p.setKey(meta.key, errDamagedMap)
+		p.Columns = p.Columns[:p.Logged-p.hiddenInMap(mariaDB, known)]
+	} else {
+		p.Columns = p.Columns[:len(known.Columns)]
+		err = p.setKey(known.Key, ErrMismatch)
+	}
+	p.Columns = slices.Clip(p.Columns)
+	p.prepareReaders()
+	return p, err
+}
+
+func (p *Plan) count(f *field) {
+	switch f.encoding {
+	case asEnum, asSet:
+		p.maxLabelBytes += f.labels.maxBytes
+	case asJSON:
+		f.document = p.documents
+		p.documents++
+	case asCompressed:
+		p.compressed = true
+	default:
+	}
+}
+
+func (p *Plan) setKey(key []int, fault error) error {
+	for _, column := range key {
+		if column < 0 || column >= len(p.Columns) || slices.Contains(p.Key, column) {
+			return fmt.Errorf("%w: the primary key cannot have column %d of %d", fault, column, len(p.Columns))
+		}
+		p.Key = append(p.Key, column)
+	}
+	return nil
 }
 
 // MaxLabelBytes returns the most text that ENUM and SET labels can add to one
-// row. Every other type's text is within a small multiple of its stored size.
+// row. Every other type's text is within a small multiple of its stored size,
+// apart from what Reader.Inflation counts.
 func (p *Plan) MaxLabelBytes() int { return p.maxLabelBytes }
-
-func (p *Plan) columnError(column int, err error) error {
-	return fmt.Errorf("column `%s`: %w", p.Columns[column].Name, err)
-}

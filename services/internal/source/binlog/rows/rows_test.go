@@ -17,7 +17,7 @@ func TestDecodeEveryType(t *testing.T) {
 	f := loadFixture(t, "every-type")
 	clear(f.tableMap) // the plan must not depend on it
 	var row change.Row
-	if n, err := f.plan.Decode(&row, slices.Concat(f.image, []byte("next row"))); err != nil || n != len(f.image) {
+	if _, n, err := whole(t, f.plan, change.Insert).Decode(new(change.Row), &row, slices.Concat(f.image, []byte("next row"))); err != nil || n != len(f.image) {
 		t.Fatalf("read %d of %d bytes, with error %v", n, len(f.image), err)
 	}
 	for i, want := range []string{
@@ -37,16 +37,26 @@ func TestDecodeEveryType(t *testing.T) {
 
 func TestReadingDoesNotAllocate(t *testing.T) {
 	f := loadFixture(t, "every-type")
-	var row change.Row
-	pair, watched := slices.Concat(f.image, f.image), slices.Repeat([]bool{true}, len(f.plan.Columns))
-	allocations := testing.AllocsPerRun(10, func() {
-		_, decodeErr := f.plan.Decode(&row, f.image)
-		if _, _, _, err := f.plan.SkipUpdate(pair, watched); err != nil || decodeErr != nil {
-			t.Fatal(err, decodeErr)
+	var before, after change.Row
+	all, first := unhex(t, "ffffff"), unhex(t, "010000")
+	watched := slices.Repeat([]bool{true}, len(f.plan.Columns))
+	for name, c := range map[string]struct{ after, data []byte }{
+		"whole":   {all, slices.Concat(f.image, f.image)},
+		"partial": {first, slices.Concat(f.image, unhex(t, "00 7c"))},
+	} {
+		allocations := testing.AllocsPerRun(10, func() {
+			r, err := f.plan.Reader(change.Update, all, c.after, false)
+			if err != nil {
+				t.Fatal(err)
+			}
+			_, _, decodeErr := r.Decode(&before, &after, c.data)
+			if _, _, err := r.Measure(c.data, watched); err != nil || decodeErr != nil {
+				t.Fatal(err, decodeErr)
+			}
+		})
+		if allocations > 0 {
+			t.Errorf("a %s row takes %v allocations", name, allocations)
 		}
-	})
-	if allocations > 0 {
-		t.Errorf("a row takes %v allocations", allocations)
 	}
 }
 
@@ -54,9 +64,9 @@ func TestCutImagesAreErrors(t *testing.T) {
 	f := loadFixture(t, "every-type")
 	for size := range len(f.image) {
 		cut := f.image[:size]
-		_, decodeErr := f.plan.Decode(new(change.Row), cut)
-		_, skipErr := f.plan.Skip(cut)
-		_, _, _, updateErr := f.plan.SkipUpdate(slices.Concat(f.image, cut), nil)
+		_, _, decodeErr := whole(t, f.plan, change.Delete).Decode(new(change.Row), new(change.Row), cut)
+		_, _, skipErr := whole(t, f.plan, change.Insert).Measure(cut, nil)
+		_, _, updateErr := whole(t, f.plan, change.Update).Measure(slices.Concat(f.image, cut), nil)
 		if decodeErr == nil || skipErr == nil || updateErr == nil {
 			t.Fatalf("%d of %d bytes give the errors %v, %v and %v", size, len(f.image), decodeErr, skipErr, updateErr)
 		}
@@ -66,7 +76,7 @@ func TestCutImagesAreErrors(t *testing.T) {
 	}
 }
 
-func TestSkipUpdate(t *testing.T) {
+func TestMeasureWatchesColumns(t *testing.T) {
 	plan := loadFixture(t, "sysbench").plan
 	const before = "00 01000000 02000000 0100 61 00" // 1, 2, 'a', ''
 	for _, c := range []struct {
@@ -83,9 +93,9 @@ func TestSkipUpdate(t *testing.T) {
 		{"08 01000000 02000000 0100 61", []bool{false, false, false, true}, true},
 	} {
 		was, is := unhex(t, before), unhex(t, c.after)
-		beforeLen, afterLen, changed, err := plan.SkipUpdate(slices.Concat(was, is, was), c.watched)
-		if err != nil || beforeLen != len(was) || afterLen != len(is) || changed != c.changed {
-			t.Errorf("%s watching %v: got %d, %d, %t, %v", c.after, c.watched, beforeLen, afterLen, changed, err)
+		size, changed, err := whole(t, plan, change.Update).Measure(slices.Concat(was, is, was), c.watched)
+		if err != nil || size != len(was)+len(is) || changed != c.changed {
+			t.Errorf("%s watching %v: got %d, %t, %v", c.after, c.watched, size, changed, err)
 		}
 	}
 }
@@ -100,12 +110,13 @@ const named = "04020163"
 
 func TestCompileErrors(t *testing.T) {
 	for _, c := range []struct{ logged, parameters, optional, want string }{
-		{"0c", "", named, "table d.t: column `c`: binlog type 12 is a storage format from before MySQL 5.6: rebuild"},
-		{"8d", "", named, "column `c`: binlog type 141 is unknown"},
+		{"00", "", named, "table d.t: column `c`: binlog type 0 is a storage format from before MySQL 5.0: rebuild"},
+		{"8e", "", named, "column `c`: binlog type 142 is unknown"},
 		{"0f", "0900", named + "0303fcff07", "column `c`: collation 2047 is unknown"},
 		{"0f", "0900", named, "lacks the character set"},
 		{"03", "", named, "lacks the signedness"},
-		{"fe", "f701", named, "lacks the labels"},
+		{"fe", "f701", named + "0a0108", "lacks the labels"},
+		{"0a", "01", named, "metadata for more columns"},
 		{"f2", "04", named + "03013f", "lacks the vector's dimensions"},
 		{"12", "07", named, "cannot have the parameters"},
 		{"f6", "0203", named + "010100", "cannot have the parameters"},
@@ -113,11 +124,11 @@ func TestCompileErrors(t *testing.T) {
 		{"0a", "", named + "080101", "cannot have column 1 of 1"},
 		{"0a", "", "0409", "the table map is damaged"},
 	} {
-		if _, err := Compile(tableMapOf(t, c.logged, c.parameters, c.optional)); err == nil || !strings.Contains(err.Error(), c.want) {
+		if _, err := Compile(tableMapOf(t, c.logged, c.parameters, c.optional), false, nil); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("type %s: got %v, want %q", c.logged, err, c.want)
 		}
 	}
-	if _, err := Compile(tableMapOf(t, "03", "", "010100")); !errors.Is(err, ErrNoMetadata) {
+	if _, err := Compile(tableMapOf(t, "03", "", "010100"), false, nil); !errors.Is(err, ErrNoMetadata) {
 		t.Errorf("minimal metadata gives %v", err)
 	}
 }
@@ -133,12 +144,12 @@ func TestImpossibleValuesAreErrors(t *testing.T) {
 		"SET label 2":    {"fe", "f801", "0503010161 0a0108", "02"},
 		"JSON type 14":   {"f5", "01", "", "010e"},
 	} {
-		plan, err := Compile(tableMapOf(t, c.logged, c.parameters, named+c.optional))
+		plan, err := Compile(tableMapOf(t, c.logged, c.parameters, named+c.optional), false, nil)
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
 		var row change.Row
-		if _, err := plan.Decode(&row, unhex(t, "00"+c.value)); err == nil || !strings.Contains(err.Error(), "column `c`") {
+		if _, _, err := whole(t, plan, change.Insert).Decode(new(change.Row), &row, unhex(t, "00"+c.value)); err == nil || !strings.Contains(err.Error(), "column `c`") {
 			t.Errorf("%s: got %q with error %v", name, row.Text, err)
 		}
 	}

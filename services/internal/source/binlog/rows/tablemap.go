@@ -1,164 +1,174 @@
 package rows
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"unicode/utf8"
-
-	"github.com/go-mysql-org/go-mysql/mysql"
-	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/rows/scalar"
 )
 
+// The fields of the optional metadata. Minimal metadata has signedness, the
+// character sets of all but ENUM and SET, kinds of geometry and dimensions.
 const (
-	tableIDAndFlagsBytes = 8
-	// vectorDimensionsField is optional metadata that go-mysql passes over.
-	vectorDimensionsField = 13
+	signednessField = iota + 1
+	usualCharsetField
+	eachCharsetField
+	namesField
+	setLabelsField
+	enumLabelsField
+	geometryField
+	keyField
+	keyWithPrefixesField
+	usualLabelCharsetField
+	eachLabelCharsetField
+	visibilityField
+	dimensionsField
 )
+
+// maxColumns is the servers' own limit.
+const maxColumns = 4096
 
 var errDamagedMap = errors.New("the table map is damaged; check the binlog with mysqlbinlog --verify-binlog-checksum")
 
 // Name returns the name in a table map, without reading the rest of it.
 func Name(tableMap []byte) (change.Name, error) {
+	name, _, err := cutName(tableMap)
+	return name, err
+}
+
+func cutName(tableMap []byte) (name change.Name, rest []byte, err error) {
 	var parts [2]string
 	for i := range parts {
 		// Each is a length, the name and a zero byte.
 		if len(tableMap) == 0 || len(tableMap) < int(tableMap[0])+2 {
-			return change.Name{}, fmt.Errorf("%w: it ends inside the table's name", errDamagedMap)
+			return name, nil, fmt.Errorf("%w: it ends inside the table's name", errDamagedMap)
 		}
 		end := 1 + int(tableMap[0])
 		if !utf8.Valid(tableMap[1:end]) {
-			return change.Name{}, fmt.Errorf("%w: the table's name is not UTF-8", errDamagedMap)
+			return name, nil, fmt.Errorf("%w: the table's name is not UTF-8", errDamagedMap)
 		}
 		parts[i], tableMap = string(tableMap[1:end]), tableMap[end+1:]
 	}
-	return change.Name{Database: parts[0], Table: parts[1]}, nil
+	return change.Name{Database: parts[0], Table: parts[1]}, tableMap, nil
 }
 
 // metadata is a parsed table map. Most of its lists have an entry only for the
-// columns of some types, and go-mysql's helpers count those types wrongly, so
-// columns are described in order and each takes its own entries.
+// columns of some types, so columns are described in order and each takes its
+// own entries. A list that was not logged is nil.
+//
+// go-mysql's parser is not used: it counts those types wrongly, and loses its
+// place at MariaDB's COMPRESSED columns.
 type metadata struct {
-	*replication.TableMapEvent
-	numbers          int // how many columns have taken a signedness bit
-	texts, labelled  collations
-	vectorDimensions []uint64
+	mariaDB                     bool
+	types, parameters, nullable []byte
+	signedness, visibility      []byte
+	numbers                     int // how many columns have taken a signedness bit
+	texts, labelled             collations
+	names                       [][]byte
+	enumLabels, setLabels       [][][]byte
+	geometries, dimensions, key []int
 }
 
-func parseMetadata(tableMap []byte) (*metadata, error) {
-	event, err := parseTableMap(tableMap, nil)
-	if err != nil {
-		return nil, err
-	}
-	if event.ColumnCount == 0 {
-		return nil, fmt.Errorf("%w: it has no columns", errDamagedMap)
-	}
-	if len(event.ColumnName) == 0 {
-		return nil, ErrNoMetadata
-	}
-	m := &metadata{
-		TableMapEvent: event,
-		texts:         collations{each: event.ColumnCharset, usual: event.DefaultCharset},
-		labelled:      collations{each: event.EnumSetColumnCharset, usual: event.EnumSetDefaultCharset},
-	}
-	if slices.Contains(event.ColumnType, mysql.MYSQL_TYPE_VECTOR) {
-		_, err = parseTableMap(tableMap, m.readVectorDimensions)
-	}
-	return m, err
-}
+func (m *metadata) described() bool { return m.names != nil }
 
-// parseTableMap goes through a parser because only a parser can tell the event
-// how long a table id is, and it learns that from a format description.
-func parseTableMap(tableMap []byte, readOptional func([]byte) error) (*replication.TableMapEvent, error) {
-	parser := replication.NewBinlogParser()
-	parser.SetTableMapOptionalMetaDecodeFunc(readOptional)
-	if _, err := parser.Parse(formatDescription); err != nil {
-		return nil, fmt.Errorf("prepare to read a table map: %w", err)
+func parseMetadata(data []byte, mariaDB bool) (*metadata, error) {
+	m := &metadata{mariaDB: mariaDB}
+	m.types, data, _ = scalar.CutCounted(data)
+	if len(m.types) == 0 || len(m.types) > maxColumns {
+		return nil, missing("columns")
 	}
-	parsed, err := parser.Parse(frame(replication.TABLE_MAP_EVENT, make([]byte, tableIDAndFlagsBytes), tableMap))
-	if cause, ok := errors.AsType[*replication.EventError](err); ok {
-		// The whole error would print the event's bytes.
-		return nil, fmt.Errorf("%w: %s", errDamagedMap, cause.Err)
+	var ok bool
+	if m.parameters, data, ok = scalar.CutCounted(data); !ok || len(data) < bitmapBytes(len(m.types)) {
+		return nil, missing("columns' parameters")
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errDamagedMap, err)
-	}
-	event, ok := parsed.Event.(*replication.TableMapEvent)
-	if !ok {
-		return nil, fmt.Errorf("go-mysql read a table map as %T", parsed.Event)
-	}
-	return event, nil
-}
-
-// formatDescription has no server version, which means no checksums.
-var formatDescription = func() []byte {
-	const versionsAndTimeBytes = 2 + 50 + 4
-	headerLengths := make([]byte, replication.TABLE_MAP_EVENT)
-	headerLengths[replication.TABLE_MAP_EVENT-1] = tableIDAndFlagsBytes
-	return frame(replication.FORMAT_DESCRIPTION_EVENT, make([]byte, versionsAndTimeBytes), []byte{replication.EventHeaderSize}, headerLengths)
-}()
-
-func frame(kind replication.EventType, body ...[]byte) []byte {
-	const typeAt, sizeAt = 4, 9
-	event := append(make([]byte, replication.EventHeaderSize), slices.Concat(body...)...)
-	event[typeAt] = byte(kind)
-	binary.LittleEndian.PutUint32(event[sizeAt:], uint32(len(event)))
-	return event
-}
-
-func (m *metadata) readVectorDimensions(optional []byte) error {
-	for len(optional) > 0 {
-		size, rest, ok := cutPackedInt(optional[1:])
-		if !ok || size > uint64(len(rest)) {
-			return errors.New("the optional metadata is cut short")
+	m.nullable, data = data[:bitmapBytes(len(m.types))], data[bitmapBytes(len(m.types)):]
+	for len(data) > 0 {
+		value, rest, ok := scalar.CutCounted(data[1:])
+		if !ok || !m.setOptional(data[0], value) {
+			return nil, fmt.Errorf("%w: field %d of its metadata cannot be read", errDamagedMap, data[0])
 		}
-		for list := rest[:size]; optional[0] == vectorDimensionsField && len(list) > 0; {
-			var dimensions uint64
-			if dimensions, list, ok = cutPackedInt(list); !ok {
-				return errors.New("the list of vector dimensions is cut short")
-			}
-			m.vectorDimensions = append(m.vectorDimensions, dimensions)
-		}
-		optional = rest[size:]
+		data = rest
+	}
+	return m, nil
+}
+
+// setOptional passes over a field that it does not know, as the format intends.
+func (m *metadata) setOptional(kind byte, value []byte) (ok bool) {
+	switch kind {
+	case signednessField:
+		m.signedness, ok = value, true
+	case visibilityField:
+		m.visibility, ok = value, true
+	case usualCharsetField:
+		ok = m.texts.setUsual(value)
+	case usualLabelCharsetField:
+		ok = m.labelled.setUsual(value)
+	case eachCharsetField:
+		m.texts.each, ok = parseList(value, cutNumber)
+	case eachLabelCharsetField:
+		m.labelled.each, ok = parseList(value, cutNumber)
+	case namesField:
+		m.names, ok = parseList(value, scalar.CutCounted)
+		ok = ok && len(m.names) == len(m.types)
+	case setLabelsField:
+		m.setLabels, ok = parseList(value, cutLabels)
+	case enumLabelsField:
+		m.enumLabels, ok = parseList(value, cutLabels)
+	case geometryField:
+		m.geometries, ok = parseList(value, cutNumber)
+	case dimensionsField:
+		m.dimensions, ok = parseList(value, cutNumber)
+	case keyField:
+		m.key, ok = parseList(value, cutNumber)
+	case keyWithPrefixesField:
+		m.key, ok = parseList(value, cutKeyPart)
+	default:
+		ok = true
+	}
+	return ok
+}
+
+func parseList[T any](data []byte, cut func([]byte) (T, []byte, bool)) (list []T, ok bool) {
+	for ok = true; ok && len(data) > 0; {
+		var item T
+		item, data, ok = cut(data)
+		list = append(list, item)
+	}
+	return list, ok
+}
+
+func cutNumber(data []byte) (int, []byte, bool) {
+	n, rest, ok := scalar.CutPacked(data)
+	return int(n), rest, ok && n <= math.MaxInt32
+}
+
+func cutKeyPart(data []byte) (column int, rest []byte, ok bool) {
+	if column, rest, ok = cutNumber(data); ok {
+		_, rest, ok = cutNumber(rest) // the length of its prefix
+	}
+	return column, rest, ok
+}
+
+func cutLabels(data []byte) (labels [][]byte, rest []byte, ok bool) {
+	count, rest, ok := cutNumber(data)
+	for ok && len(labels) < count {
+		var label []byte
+		label, rest, ok = scalar.CutCounted(rest)
+		labels = append(labels, label)
+	}
+	return labels, rest, ok
+}
+
+// checkAllTaken fails if the server counted the columns otherwise than we did.
+func (m *metadata) checkAllTaken() error {
+	if len(m.parameters)+len(m.texts.each)+len(m.labelled.each)+len(m.geometries)+len(m.enumLabels)+len(m.setLabels) > 0 {
+		return fmt.Errorf("%w: it has metadata for more columns than it has", errDamagedMap)
 	}
 	return nil
-}
-
-// cutPackedInt reads MySQL's length-encoded integer. go-mysql's reader panics
-// on one that is cut short.
-func cutPackedInt(data []byte) (n uint64, rest []byte, ok bool) {
-	if len(data) == 0 {
-		return 0, nil, false
-	}
-	var size int
-	switch data[0] {
-	case 0xFC:
-		size = 2
-	case 0xFD:
-		size = 3
-	case 0xFE:
-		size = 8
-	default:
-		return uint64(data[0]), data[1:], true
-	}
-	if len(data) <= size {
-		return 0, nil, false
-	}
-	return scalar.LittleEndian(data[1 : 1+size]), data[1+size:], true
-}
-
-// takeUnsigned returns the next signedness bit.
-func (m *metadata) takeUnsigned() (bool, error) {
-	unsigned, ok := leadingBit(m.SignednessBitmap, m.numbers)
-	if !ok {
-		return false, missing("signedness")
-	}
-	m.numbers++
-	return unsigned, nil
 }
 
 // leadingBit reads a bitmap of the optional metadata. Unlike the bitmaps of
@@ -173,11 +183,18 @@ func leadingBit(bitmap []byte, i int) (set, present bool) {
 // collations is logged in whichever form is shorter: one for each column, or
 // the usual one followed by pairs of position and collation for the others.
 type collations struct {
-	each, usual []uint64
-	taken       uint64
+	each, usual []int
+	taken       int
 }
 
-func (c *collations) take() (uint64, error) {
+func (c *collations) setUsual(value []byte) (ok bool) {
+	c.usual, ok = parseList(value, cutNumber)
+	return ok && len(c.usual)%2 == 1
+}
+
+func (c *collations) logged() bool { return c.each != nil || c.usual != nil }
+
+func (c *collations) take() (int, error) {
 	if len(c.usual) == 0 {
 		return take(&c.each, "character set")
 	}

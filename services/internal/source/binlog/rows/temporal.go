@@ -38,8 +38,10 @@ func (f *field) appendTemporal(dst, stored []byte) ([]byte, error) {
 		return unpack(stored, timeBytes).AppendTime(dst, f.scale)
 	case asDateTime:
 		return unpack(stored, dateTimeBytes).AppendDateTime(dst, f.scale)
-	default:
+	case asTimestamp:
 		return unpackTimestamp(stored).AppendDateTime(dst, f.scale)
+	default:
+		return f.appendOldTemporal(dst, stored)
 	}
 }
 
@@ -57,15 +59,19 @@ func unpack(stored []byte, wholeBytes int) scalar.Packed {
 	return packed
 }
 
-// unpackTimestamp reads seconds since 1970, of which zero is the zero date.
 func unpackTimestamp(stored []byte) scalar.Packed {
-	seconds, fraction := scalar.BigEndian(stored[:timestampBytes]), stored[timestampBytes:]
-	if seconds == 0 {
+	fraction := stored[timestampBytes:]
+	return sinceEpoch(scalar.BigEndian(stored[:timestampBytes]), scalar.BigEndian(fraction)*microsPerUnit[len(fraction)])
+}
+
+// sinceEpoch reads a time since 1970, of which zero is the zero date. MariaDB
+// allows the rest of that first second.
+func sinceEpoch(seconds, micros uint64) scalar.Packed {
+	if seconds == 0 && micros == 0 {
 		return 0
 	}
 	t := time.Unix(int64(seconds), 0).UTC()
 	year, month, day := t.Date()
 	hour, minute, second := t.Clock()
-	micros := scalar.BigEndian(fraction) * microsPerUnit[len(fraction)]
 	return scalar.Pack(year, int(month), day, hour, minute, second) | scalar.Packed(micros)
 }

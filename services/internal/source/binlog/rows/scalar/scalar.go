@@ -1,5 +1,5 @@
-// Package scalar prints the decimals and times that MySQL stores alike in rows
-// and inside JSON documents.
+// Package scalar reads the integers, decimals and times that MySQL stores alike
+// in rows and inside JSON documents.
 package scalar
 
 import "encoding/binary"
@@ -28,6 +28,38 @@ func LittleEndian(stored []byte) uint64 {
 		n = n<<8 | uint64(stored[i])
 	}
 	return n
+}
+
+// CutPacked reads the protocol's length-encoded integer. ok is false if it is
+// cut short.
+func CutPacked(data []byte) (n uint64, rest []byte, ok bool) {
+	if len(data) == 0 {
+		return 0, nil, false
+	}
+	var size int
+	switch data[0] {
+	case 0xFC:
+		size = 2
+	case 0xFD:
+		size = 3
+	case 0xFE:
+		size = 8
+	default:
+		return uint64(data[0]), data[1:], true
+	}
+	if len(data) <= size {
+		return 0, nil, false
+	}
+	return LittleEndian(data[1 : 1+size]), data[1+size:], true
+}
+
+// CutCounted reads the bytes that follow their length-encoded length.
+func CutCounted(data []byte) (counted, rest []byte, ok bool) {
+	size, rest, ok := CutPacked(data)
+	if !ok || size > uint64(len(rest)) {
+		return nil, nil, false
+	}
+	return rest[:size], rest[size:], true
 }
 
 // SignExtend reads the low size bytes of n as a signed integer.
