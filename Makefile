@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build install test lint generate check-generated fuzz demo bench
+.PHONY: help build install test huge lint generate check-generated fuzz demo bench
 
 # ./... stops at the edge of a module, so the second one is named too.
 PACKAGES := ./... ./services/e2e/...
@@ -17,6 +17,9 @@ install: ## Install tidemark into Go's bin folder, or GOBIN
 # Never cached: go test cannot see that the end-to-end tests depend on the binary.
 test: ## Run unit and end-to-end tests on real servers; TESTFLAGS='-run X' goes to go test
 	go test -count=1 -timeout 20m $(TESTFLAGS) $(PACKAGES)
+
+huge: ## Test a 200 MB row and 5 GB transactions; needs 8 GB of memory and 20 GB of disk
+	TIDEMARK_TEST_HUGE=1 go test -count=1 -timeout 2h -v ./services/e2e/pipeline -run TestHuge $(TESTFLAGS)
 
 lint: ## Run go vet and golangci-lint on both modules
 	go vet $(PACKAGES)

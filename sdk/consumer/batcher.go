@@ -63,9 +63,21 @@ func (b *batcher) sealIfDue(ctx context.Context, behind bool) {
 		wait *= backlogPatience
 	}
 	busy := b.storing != nil && len(b.storing) == 0
-	if b.size >= b.cfg.BatchBytes || !busy && time.Since(b.opened) >= wait {
+	if !busy && time.Since(b.opened) >= wait {
 		b.seal(ctx)
 	}
+}
+
+// sealIfFull is given the size of the last change. One that fills a batch by itself
+// is stored before the next is read, so that two such are never held at once.
+func (b *batcher) sealIfFull(ctx context.Context, last int) error {
+	if b.size >= b.cfg.BatchBytes {
+		b.seal(ctx)
+	}
+	if last >= b.cfg.BatchBytes {
+		b.wait()
+	}
+	return b.err
 }
 
 // seal waits for the batch before, which is what holds reading back when the

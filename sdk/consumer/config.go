@@ -29,7 +29,8 @@ type Config struct {
 	// BatchWait is how long a batch stays open; 200 ms when zero. With a backlog
 	// it stays open longer, to fill.
 	BatchWait time.Duration
-	// BatchBytes closes a batch whose records are this large; 64 MiB when zero.
+	// BatchBytes closes a batch whose records, or their rows where those are
+	// larger, have this many bytes; 64 MiB when zero.
 	BatchBytes int
 	// OnTrouble is told of errors that the consumer will retry.
 	OnTrouble func(error)
@@ -62,8 +63,8 @@ type Handler interface {
 	Seal() func(context.Context) error
 }
 
-// Rejection is a record that cannot be read, or a range of offsets that Kafka
-// lost or deleted before they were read.
+// Rejection is a record that cannot be read, a stub whose pieces are gone or
+// damaged, or a range of offsets that Kafka lost or deleted before they were read.
 type Rejection struct {
 	Range
 	// Record is nil when the range is gone.

@@ -21,8 +21,10 @@ const (
 	retryWait      = time.Second
 	// drainTime is how long the last batch may take to store once Run's context ends.
 	drainTime = 10 * time.Second
-	// pollRecords keeps a batch from overshooting its size by much.
+	// pollRecords keeps a rebalance from waiting long for the loop.
 	pollRecords = 4096
+	// keptRowBytes is the largest change whose memory is kept for the next.
+	keptRowBytes = 16 << 20
 )
 
 type consumer struct {
@@ -149,7 +151,7 @@ func (c *consumer) poll(polling, storing context.Context) error {
 			behind = true
 		}
 		if err == nil {
-			err = c.deliver(polling, p)
+			err = c.deliver(polling, storing, p)
 		}
 		if err == nil {
 			err = c.fetchFailed(polling, storing, p)
@@ -162,21 +164,29 @@ func (c *consumer) poll(polling, storing context.Context) error {
 	return nil
 }
 
-func (c *consumer) deliver(ctx context.Context, p kgo.FetchTopicPartition) error {
+func (c *consumer) deliver(ctx, storing context.Context, p kgo.FetchTopicPartition) error {
 	size := 0
-	var next kgo.EpochOffset
-	for _, record := range p.Records {
+	for i, record := range p.Records {
+		rowBytes := 0
 		if !record.Attrs.IsControl() {
 			if err := c.deliverRecord(ctx, record); err != nil {
 				return err
 			}
+			if rowBytes = c.change.Size(); rowBytes > keptRowBytes {
+				c.change = change.Change{}
+			}
 		}
-		size += len(record.Value)
-		next = kgo.EpochOffset{Epoch: record.LeaderEpoch, Offset: record.Offset + 1}
+		size += max(len(record.Value), rowBytes)
+		next := kgo.EpochOffset{Epoch: record.LeaderEpoch, Offset: record.Offset + 1}
 		record.Recycle()
-	}
-	if len(p.Records) > 0 {
-		c.batches.add(p.Topic, p.Partition, next, size)
+		if full := c.batches.size+size >= c.cfg.BatchBytes; full || i == len(p.Records)-1 {
+			c.batches.add(p.Topic, p.Partition, next, size)
+			size = 0
+			// A few records can be any number of bytes, once their pieces are joined.
+			if err := c.batches.sealIfFull(storing, rowBytes); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package consumer
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -22,15 +23,21 @@ type Decoder struct {
 	definitions *Definitions
 	byHeader    map[string]*change.Table
 	canal       canal.Decoder
+	overflow    assembler
 }
 
-// NewDecoder returns a decoder that finds tables in definitions.
+// NewDecoder returns a decoder that finds tables in definitions, and the pieces
+// of large changes in the same cluster and namespace.
 func NewDecoder(definitions *Definitions) *Decoder {
-	return &Decoder{definitions: definitions, byHeader: map[string]*change.Table{}}
+	return &Decoder{
+		definitions: definitions, byHeader: map[string]*change.Table{},
+		overflow: assembler{definitions.client, definitions.connection, definitions.namespace, map[Range]time.Time{}},
+	}
 }
 
-// Decode fills c from a record of a data or notices topic. An error is an
-// *UnreadableError, or else says that Kafka could not supply the definition.
+// Decode fills c from a record of a data or notices topic, or from its pieces if
+// it is a stub. An error is an *UnreadableError, or else says that Kafka cannot
+// supply the definition or the pieces just now.
 func (d *Decoder) Decode(ctx context.Context, c *change.Change, r *kgo.Record) error {
 	if format := topic.Header(r, topic.HeaderFormat); string(format) != canal.Format {
 		return &UnreadableError{fmt.Errorf("the header %s is %.40q and this release reads %q", topic.HeaderFormat, format, canal.Format)}
@@ -43,7 +50,14 @@ func (d *Decoder) Decode(ctx context.Context, c *change.Change, r *kgo.Record) e
 			return err
 		}
 	}
-	if err := d.canal.Decode(c, r.Value, table); err != nil {
+	value := r.Value
+	if overflow := topic.Header(r, topic.HeaderOverflow); overflow != nil {
+		var err error
+		if value, err = d.overflow.join(ctx, topic.Header(r, topic.HeaderID), overflow); err != nil {
+			return err
+		}
+	}
+	if err := d.canal.Decode(c, value, table); err != nil {
 		return &UnreadableError{err}
 	}
 	return nil

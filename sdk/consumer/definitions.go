@@ -15,6 +15,7 @@ import (
 type Definitions struct {
 	client     *kgo.Client
 	connection []kgo.Opt
+	namespace  topic.Namespace
 	topic      string
 	next       int64
 	tables     map[change.Version]*change.Table
@@ -22,7 +23,7 @@ type Definitions struct {
 
 // NewDefinitions returns an empty set. client is used only to list offsets.
 func NewDefinitions(client *kgo.Client, connection []kgo.Opt, namespace topic.Namespace) *Definitions {
-	return &Definitions{client: client, connection: connection, topic: namespace.Schemas(), tables: map[change.Version]*change.Table{}}
+	return &Definitions{client: client, connection: connection, namespace: namespace, topic: namespace.Schemas(), tables: map[change.Version]*change.Table{}}
 }
 
 // Lookup returns a definition that Refresh has read, or nil.

@@ -10,6 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
+var errNoPartition = errors.New("no partition")
+
 // Bounds returns the first offset of a partition and the one after its last.
 func Bounds(ctx context.Context, client *kgo.Client, topic string, partition int32) (start, end int64, err error) {
 	admin := kadm.NewClient(client)
@@ -22,7 +24,7 @@ func Bounds(ctx context.Context, client *kgo.Client, topic string, partition int
 		}
 		found, ok := offsets.Lookup(topic, partition)
 		if !ok {
-			return 0, fmt.Errorf("%s has no partition %d", topic, partition)
+			return 0, fmt.Errorf("%s has %w %d", topic, errNoPartition, partition)
 		}
 		return found.Offset, nil
 	}

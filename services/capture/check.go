@@ -38,7 +38,7 @@ func CheckSource(ctx context.Context, cfg *Config, source ingest.Config, client 
 		databases[i] = table.Database
 	}
 	for _, database := range slices.Compact(databases) {
-		report.Topics = append(report.Topics, cfg.dataSpec(database), cfg.noticesSpec(database))
+		report.Topics = append(report.Topics, cfg.databaseSpecs(database)...)
 	}
 	if client != nil && report.Findings.Err() == nil {
 		report.Findings.Add(checkResume(ctx, mysql, newState(cfg.Kafka, source, client, zap.NewNop())))

@@ -11,7 +11,7 @@ import (
 
 const (
 	// maxRecordBytes is the limit of the topics that capture creates. An existing
-	// topic's own limit holds instead, up to largestRecordBytes.
+	// topic's own limit holds instead, up to largestRecordBytes. Beyond it a change overflows.
 	maxRecordBytes     = 16 << 20
 	largestRecordBytes = 96 << 20
 )
@@ -35,6 +35,15 @@ func (c *Config) dataSpec(database string) kafka.Spec {
 // noticesSpec has one partition, so that a database's notices stay in order.
 func (c *Config) noticesSpec(database string) kafka.Spec {
 	return kafka.LogSpec(c.Kafka.Namespace.Notices(c.topicName(database)), 1, c.Retention, maxRecordBytes)
+}
+
+func (c *Config) overflowSpec(database string) kafka.Spec {
+	return kafka.LogSpec(c.Kafka.Namespace.Overflow(c.topicName(database)), c.Partitions, c.Retention, maxRecordBytes)
+}
+
+// databaseSpecs returns the topics that a logical database can need.
+func (c *Config) databaseSpecs(database string) []kafka.Spec {
+	return []kafka.Spec{c.dataSpec(database), c.noticesSpec(database), c.overflowSpec(database)}
 }
 
 func (c *Config) topicName(database string) string { return cmp.Or(c.TopicNames[database], database) }

@@ -2,9 +2,7 @@ package capture
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -12,10 +10,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/sdk/format/canal"
 	"github.com/tidemark-cdc/tidemark/sdk/topic"
-	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka/produce"
-	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
-	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
 )
 
 // encoder decodes, sums, encodes and compresses a job's changes, one at a time
@@ -76,16 +71,15 @@ func (e *encoder) encode(ctx context.Context, j *job) error {
 		if err != nil {
 			return err
 		}
-		e.scratch.images.Render(c)
-		e.count(route, c)
-		return e.addRecord(route, c)
+		return e.addChange(ctx, route, c)
 	})
 	for _, records := range j.records {
 		records.Seal()
 	}
-	if cap(e.scratch.record.Value) > jobCost {
-		e.scratch = recordScratch{}
+	if s := &e.scratch; cap(s.record.Value)+cap(s.change.Before.Text)+cap(s.change.After.Text) > jobCost {
+		*s = recordScratch{}
 	}
+	e.job = nil
 	return err
 }
 
@@ -111,14 +105,14 @@ func (e *encoder) route(ctx context.Context, source string, t *change.Table) (*t
 	return route, nil
 }
 
-func (e *encoder) count(route *tableRoute, c *change.Change) {
+// count enters a change in its table's tally, but for the sums.
+func (e *encoder) count(route *tableRoute, c *change.Change) *tableTally {
 	j := e.job
 	if route.jobNumber != e.jobNumber {
 		route.jobNumber, route.tally = e.jobNumber, len(j.tallies)
 		j.tallies = append(j.tallies, tableTally{name: c.Table.Name, first: c.Time})
 	}
 	tally := &j.tallies[route.tally]
-	tally.Add(c, &e.scratch.images)
 	tally.last = c.Time
 	if c.Op.IsNotice() {
 		tally.notice = &notice{c.ID, c.Op}
@@ -130,26 +124,44 @@ func (e *encoder) count(route *tableRoute, c *change.Change) {
 		tally.gaps++
 	default:
 	}
+	return tally
 }
 
-func (e *encoder) addRecord(route *tableRoute, c *change.Change) error {
-	s, r := &e.scratch, &e.scratch.record
-	r.Key = topic.AppendKey(r.Key[:0], route.keyPrefix, s.images.Key)
-	r.Value = e.canal.Append(r.Value[:0], c, &s.images, e.built)
+func (e *encoder) addChange(ctx context.Context, route *tableRoute, c *change.Change) error {
+	s, r, tally := &e.scratch, &e.scratch.record, e.count(route, c)
 	s.id = topic.AppendID(s.id[:0], c.ID)
 	s.headers = produce.AppendHeader(append(s.headers[:0], route.headers...), topic.HeaderID, s.id)
-	size := len(r.Key) + len(r.Value) + len(s.headers)
+	if c.Size() >= change.LargeSize {
+		tally.AddLarge(c)
+		s.images.Key = c.AppendKey(s.images.Key[:0])
+		r.Key = topic.AppendKey(r.Key[:0], route.keyPrefix, s.images.Key)
+		return e.addLarge(ctx, route, c)
+	}
+	s.images.Render(c)
+	tally.Add(c, &s.images)
+	r.Key = topic.AppendKey(r.Key[:0], route.keyPrefix, s.images.Key)
+	r.Value = e.canal.Append(r.Value[:0], c, &s.images, e.built)
+	if len(r.Value) > e.valueRoom(route) {
+		return e.addLarge(ctx, route, c)
+	}
+	e.addRecord(route, route.headerCount+1)
+	return nil
+}
 
+// valueRoom returns the largest value that the record in hand can have.
+func (e *encoder) valueRoom(route *tableRoute) int {
+	return produce.Room(route.maxBatchBytes) - len(e.scratch.record.Key) - len(e.scratch.headers)
+}
+
+// addRecord adds the record in hand to its partition's batch.
+func (e *encoder) addRecord(route *tableRoute, headerCount int32) {
+	s, r := &e.scratch, &e.scratch.record
 	partition := e.partitioner.Partition(r, len(route.open))
 	open := &route.open[partition]
-	if open.jobNumber != e.jobNumber || open.SizeWith(size) > route.maxBatchBytes {
+	if open.jobNumber != e.jobNumber || !open.Fits(len(r.Key)+len(r.Value)+len(s.headers), route.maxBatchBytes) {
 		*open = openBatch{e.newBatch(produce.Partition{Topic: route.topic, Number: int32(partition)}), e.jobNumber}
-		if size := open.SizeWith(size); size > route.maxBatchBytes {
-			return tooLarge(c, &s.images, route.destination, size)
-		}
 	}
-	open.Add(r.Key, r.Value, s.headers, route.headerCount+1)
-	return nil
+	open.Add(r.Key, r.Value, s.headers, headerCount)
 }
 
 func (e *encoder) newBatch(to produce.Partition) *produce.Batch {
@@ -162,14 +174,4 @@ func (e *encoder) newBatch(to produce.Partition) *produce.Batch {
 	records[n].Reset(to, e.routes.cfg.Compression, e.now)
 	e.job.records = records
 	return records[n]
-}
-
-func tooLarge(c *change.Change, images *change.Images, d *destination, size int) error {
-	const mebibyte = 1 << 20
-	problem := fmt.Errorf("the row of %s with key %.200s makes a record of %d bytes", c.Table.Shard, images.Key, size)
-	if size > largestRecordBytes {
-		return run.StopError{Cause: ingest.UnreadableError{Cause: fmt.Errorf("%w, and the limit is %d MiB: exclude the table", problem, largestRecordBytes/mebibyte)}}
-	}
-	return run.Stopf("%w, and topic %s takes %d. Raise the limit and start again: %s",
-		problem, d.topic, d.maxBatchBytes, kafka.AlterCommand(d.topic, "max.message.bytes="+strconv.Itoa((size/mebibyte+1)*mebibyte)))
 }

@@ -3,6 +3,7 @@ package capture
 import (
 	"context"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,15 +22,33 @@ const (
 	// jobCost is the cost of an ordinary job. One that is larger takes the place
 	// of several, and its memory is not kept.
 	jobCost = 2 * ingest.BatchCost
+	// hugeCost is passed only by a job with a huge row. Such a job has the pipeline
+	// and a Kafka transaction to itself.
+	hugeCost = 32 << 20
 )
 
 // job is one batch of changes on its way to Kafka.
 type job struct {
 	changes *ingest.Batch
 	encoded chan error
+	// pieces go to the publisher while the job is being encoded, and sent answers each.
+	pieces chan *produce.Batch
+	sent   chan error
 
 	records []*produce.Batch
 	tallies []tableTally
+}
+
+func (j *job) huge() bool { return j.changes.Cost() >= hugeCost }
+
+// sendPiece waits for the job's turn, and until the batch is in its transaction.
+func (j *job) sendPiece(ctx context.Context, piece *produce.Batch) error {
+	select {
+	case j.pieces <- piece:
+		return <-j.sent
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // pipeline has batches encoded in parallel, and hands them on in order.
@@ -54,7 +73,7 @@ func newPipeline(ctx context.Context, routes *router) *pipeline {
 		free: make(chan *job, slots), work: make(chan *job, slots), ordered: make(chan *job, slots),
 	}
 	for range slots {
-		p.free <- &job{encoded: make(chan error, 1)}
+		p.free <- &job{encoded: make(chan error, 1), pieces: make(chan *produce.Batch), sent: make(chan error)}
 	}
 	for range encoders {
 		p.encoders.Go(func() {
@@ -82,7 +101,8 @@ func (p *pipeline) Idle() bool { return p.inFlight.Load() == 0 && time.Since(p.s
 
 // Send implements ingest.Sink.
 func (p *pipeline) Send(b *ingest.Batch) error {
-	if err := p.slots.Acquire(p.ctx, p.weight(b)); err != nil {
+	weight, huge := p.weight(b), b.Cost() >= hugeCost
+	if err := p.slots.Acquire(p.ctx, weight); err != nil {
 		return err
 	}
 	p.inFlight.Add(1)
@@ -91,10 +111,24 @@ func (p *pipeline) Send(b *ingest.Batch) error {
 	j.changes = b
 	p.work <- j
 	p.ordered <- j
+	if !huge {
+		return nil
+	}
+	// Reading on meanwhile could bring in another huge row.
+	if err := p.slots.Acquire(p.ctx, weight); err != nil {
+		return err
+	}
+	p.slots.Release(weight)
+	debug.FreeOSMemory()
 	return nil
 }
 
-func (p *pipeline) weight(b *ingest.Batch) int64 { return int64(min(1+b.Cost()/jobCost, p.slotCount)) }
+func (p *pipeline) weight(b *ingest.Batch) int64 {
+	if b.Cost() >= hugeCost {
+		return int64(p.slotCount)
+	}
+	return int64(1 + b.Cost()/jobCost)
+}
 
 // release takes back a job that the publisher has finished with.
 func (p *pipeline) release(j *job) {

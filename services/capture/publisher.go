@@ -21,6 +21,9 @@ const (
 	unfinishedTime = 2 * time.Second
 
 	selectionPeriod = time.Hour
+
+	// A huge job's transaction gets a second more for each costPerSecond.
+	costPerSecond = 2 << 20
 )
 
 // publisher writes encoded jobs to Kafka, in transactions.
@@ -36,6 +39,8 @@ type publisher struct {
 	opened             time.Time
 	account            account
 	announced          bool
+	// extraTime is by how much the transactions' timeout is above the usual.
+	extraTime time.Duration
 	// selection goes in the ledger again and again, as old entries expire.
 	selection     *tidemarkv1.Selection
 	selectionSent time.Time
@@ -106,16 +111,58 @@ func (p *publisher) timeLeft() time.Duration {
 // meanwhile gathers in one batch.
 func (p *publisher) publish(ctx context.Context, jobs *pipeline, j *job) error {
 	defer jobs.release(j)
-	if err := <-j.encoded; err != nil {
+	if err := p.allowTime(ctx, j); err != nil {
+		return err
+	}
+	if err := p.awaitEncoded(ctx, j); err != nil {
 		return err
 	}
 	if err := p.send(ctx, j); err != nil {
 		return err
 	}
-	if (j.changes.Backlog || len(jobs.ordered) > 0) && p.timeLeft() > 0 {
+	if (j.changes.Backlog || len(jobs.ordered) > 0) && p.timeLeft() > 0 && !j.huge() {
 		return nil
 	}
 	return p.commit(ctx)
+}
+
+// allowTime sets a timeout that suits the job. The usual one is short, since it is
+// how long a dead capture holds readers up.
+func (p *publisher) allowTime(ctx context.Context, j *job) error {
+	var extra time.Duration
+	if j.huge() {
+		extra = time.Duration(j.changes.Cost()/costPerSecond) * time.Second
+	}
+	if extra == p.extraTime {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*kafkaTimeout)
+	defer cancel()
+	// Either commit shows that no successor has come, whom the next step would fence.
+	commit := p.commit
+	if p.pending == nil {
+		commit = p.claim
+	}
+	if err := commit(ctx); err != nil {
+		return err
+	}
+	p.extraTime = extra
+	return p.producer.SetTimeout(ctx, kafkaTimeout+extra)
+}
+
+// awaitEncoded sends the job's pieces meanwhile. They are no part of the ledger's
+// ranges: each stub vouches for its own.
+func (p *publisher) awaitEncoded(ctx context.Context, j *job) error {
+	for {
+		select {
+		case err := <-j.encoded:
+			return err
+		case piece := <-j.pieces:
+			sending, cancel := context.WithTimeout(ctx, kafkaTimeout)
+			j.sent <- p.producer.Send(sending, piece)
+			cancel()
+		}
+	}
 }
 
 func (p *publisher) send(ctx context.Context, j *job) error {

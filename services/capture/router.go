@@ -74,6 +74,13 @@ func (r *router) route(ctx context.Context, t *change.Table) (*destination, erro
 	return r.destination(ctx, r.cfg.dataSpec(t.Name.Database))
 }
 
+// overflow returns where the pieces of a logical database's changes go.
+func (r *router) overflow(ctx context.Context, database string) (*destination, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.destination(ctx, r.cfg.overflowSpec(database))
+}
+
 func (r *router) destination(ctx context.Context, spec kafka.Spec) (*destination, error) {
 	if d := r.destinations[spec.Name]; d != nil {
 		return d, nil

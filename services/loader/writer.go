@@ -3,6 +3,7 @@ package loader
 import (
 	"context"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -14,14 +15,21 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/store/history"
 )
 
-// attemptTime bounds one attempt to store a batch, against a server that hangs.
-const attemptTime = time.Minute
+const (
+	// attemptTime bounds one attempt to store a batch, against a server that hangs.
+	// It is a second longer for each bytesPerSecond of huge rows.
+	attemptTime    = time.Minute
+	bytesPerSecond = 1 << 20
+	// hugeRowBytes is the size from which a change's memory is given back at once.
+	hugeRowBytes = 16 << 20
+)
 
 // batch is all that is stored between two commits of offsets.
 type batch struct {
-	block   *history.Block
-	rejects []history.Reject
-	newest  change.Micros
+	block     *history.Block
+	rejects   []history.Reject
+	newest    change.Micros
+	hugeBytes int
 }
 
 // writer is the loader's consumer.Handler. It fills one batch while the other is stored.
@@ -58,6 +66,9 @@ func newWriter(store *history.Store, telemetry *run.Telemetry, log *zap.Logger) 
 }
 
 func (w *writer) Change(c *change.Change) error {
+	if c.Size() >= hugeRowBytes {
+		w.open.hugeBytes += c.Size()
+	}
 	w.open.block.Add(c)
 	w.open.newest = max(w.open.newest, c.Time)
 	return nil
@@ -91,6 +102,10 @@ func (w *writer) storePatiently(ctx context.Context, b *batch) error {
 				w.newest.Set(float64(b.newest) / 1e6)
 				w.insertTime.Observe(time.Since(started).Seconds())
 			}
+			if b.hugeBytes > 0 {
+				b.block = history.NewBlock()
+				debug.FreeOSMemory()
+			}
 			return nil
 		}
 		w.retries.Inc()
@@ -102,7 +117,7 @@ func (w *writer) storePatiently(ctx context.Context, b *batch) error {
 }
 
 func (w *writer) storeOnce(ctx context.Context, b *batch) error {
-	ctx, cancel := context.WithTimeout(ctx, attemptTime)
+	ctx, cancel := context.WithTimeout(ctx, attemptTime+time.Duration(b.hugeBytes/bytesPerSecond)*time.Second)
 	defer cancel()
 	if err := w.store.InsertRejects(ctx, b.rejects); err != nil {
 		return err

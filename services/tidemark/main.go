@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/embedded"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 	"github.com/tidemark-cdc/tidemark/services/tidemark/settings"
 )
 
@@ -21,6 +22,7 @@ var errReported = errors.New("reported")
 
 func main() {
 	embedded.RunChildIfAsked()
+	run.LimitGarbage()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	cmd, err := newRootCommand().ExecuteContextC(ctx)

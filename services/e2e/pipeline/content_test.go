@@ -259,21 +259,6 @@ func TestUndoneStatementsAreNeverRows(t *testing.T) {
 	p.expectQuery("SELECT op, count(), uniqExact(uow) FROM @.history GROUP BY op ORDER BY op", "DDL\t2\t2\nSTATEMENT\t4\t1")
 }
 
-func TestARowTooLargeStopsUntilItsTopicTakesIt(t *testing.T) {
-	t.Parallel()
-	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{}))
-	capture := p.capture()
-	p.loader()
-	p.exec(`CREATE TABLE t (id INT PRIMARY KEY, n INT, b LONGBLOB);
-		INSERT INTO t VALUES (1, 0, REPEAT(x'01', 400000)), (2, 0, REPEAT('x', 3000000)); UPDATE t SET n = 1`)
-	p.verify()
-	p.exec(`INSERT INTO t VALUES (3, 0, REPEAT('y', 17000000)); INSERT INTO t VALUES (4, 0, 'small')`)
-	p.expectStop(capture, p.name+".t", `["3"]`, "max.message.bytes=17825792")
-	p.setTopic(p.namespace.Data(p.name), "max.message.bytes", "17825792")
-	p.capture()
-	p.verify()
-}
-
 func TestEveryCodecInATopicWithKafkasOwnSizeLimit(t *testing.T) {
 	t.Parallel()
 	p := newPipe(t, sharedMySQL)

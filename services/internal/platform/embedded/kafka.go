@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/embedded/host"
@@ -23,6 +24,8 @@ const (
 	// runningMarker exists from start to a clean Close.
 	runningMarker     = "running"
 	retentionInterval = time.Minute
+	// longestTransaction is the default of transaction.max.timeout.ms.
+	longestTransaction = 15 * time.Minute
 )
 
 // ErrUncleanExit means that the embedded broker's log cannot be trusted: after
@@ -90,11 +93,21 @@ func (k *Kafka) open() error {
 	if err != nil {
 		return fmt.Errorf("start the embedded broker in %s: %w", k.dir.root, err)
 	}
+	k.cluster.ControlKey(kmsg.InitProducerID.Int16(), allowLongTransactions)
 	if err := k.dir.write(runningMarker, ""); err != nil {
 		k.cluster.Close()
 		return err
 	}
 	return nil
+}
+
+// allowLongTransactions gives every producer the longest timeout. kfake keeps an
+// id's first one for good, so capture could not ask for more time for a huge row.
+func allowLongTransactions(request kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive // kfake's signature
+	if init, ok := request.(*kmsg.InitProducerIDRequest); ok {
+		init.TransactionTimeoutMillis = int32(longestTransaction.Milliseconds())
+	}
+	return nil, nil, false
 }
 
 // compactIfIdle is the only compaction, run before any producer starts: kfake

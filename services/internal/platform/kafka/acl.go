@@ -16,10 +16,11 @@ func Literal(service, resource, name string, operations ...string) ACL {
 	return ACL{service, resource, "literal", name, operations}
 }
 
-// ChangeTopics returns permissions on all data and notices topics.
+// ChangeTopics returns permissions on all data, notices and overflow topics.
 func (c Config) ChangeTopics(service string, operations ...string) []ACL {
 	return []ACL{
 		{service, "topic", "prefixed", string(c.Namespace) + ".", operations},
 		{service, "topic", "prefixed", c.Namespace.Notices(""), operations},
+		{service, "topic", "prefixed", c.Namespace.Overflow(""), operations},
 	}
 }

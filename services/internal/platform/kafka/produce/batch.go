@@ -74,12 +74,15 @@ func (b *Batch) Reset(to Partition, codec Codec, now time.Time) {
 // Count returns the number of records.
 func (b *Batch) Count() int { return int(b.count) }
 
-// SizeWith returns the most that the batch could take with one more record, of
-// that many bytes, even if compressing made it grow.
-func (b *Batch) SizeWith(recordBytes int) int {
+// Fits reports whether the batch would stay within a topic's limit with one more
+// record, of that many bytes.
+func (b *Batch) Fits(recordBytes, limit int) bool { return b.size+recordBytes <= Room(limit) }
+
+// Room returns the bytes of keys, values and headers that a batch can have under
+// a topic's limit, even if compressing makes it grow.
+func Room(limit int) int {
 	const framing = 128
-	size := batchHeaderSize + b.size + recordBytes + framing
-	return size + size/512
+	return limit - limit/512 - batchHeaderSize - framing
 }
 
 // Memory returns the bytes that the batch keeps for reuse.

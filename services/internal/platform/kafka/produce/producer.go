@@ -37,11 +37,12 @@ func ClientOptions() []kgo.Opt {
 // error only Abort may be called: a new Producer then fences whatever this one
 // still has under way.
 type Producer struct {
-	client      *kgo.Client
-	name        string
-	id          int64
-	epoch       int16
-	coordinator *kgo.Broker
+	client       *kgo.Client
+	name         string
+	id           int64
+	epoch        int16
+	coordinator  *kgo.Broker
+	firstTimeout time.Duration
 
 	leaders   map[Partition]int32
 	sequences map[Partition]int32
@@ -53,9 +54,33 @@ type Producer struct {
 // Start takes a transactional id. When it returns, the earlier holder is fenced
 // and its last transaction is decided. Transactions expire after timeout.
 func Start(ctx context.Context, client *kgo.Client, name string, timeout time.Duration) (*Producer, error) {
-	p := &Producer{client: client, name: name, leaders: map[Partition]int32{}, sequences: map[Partition]int32{}, joined: map[Partition]bool{}}
+	p := &Producer{client: client, name: name, firstTimeout: timeout, leaders: map[Partition]int32{}, sequences: map[Partition]int32{}, joined: map[Partition]bool{}}
+	if err := p.take(ctx, timeout); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// SetTimeout changes the timeout, between two transactions. Kafka lets it be set
+// only by taking the id again, so this fails if another took it meanwhile. A
+// timeout that the brokers do not allow is halved until they do.
+func (p *Producer) SetTimeout(ctx context.Context, timeout time.Duration) error {
+	id, epoch := p.id, p.epoch
+	err := p.take(ctx, timeout)
+	for errors.Is(err, kerr.InvalidTransactionTimeout) && timeout > p.firstTimeout {
+		timeout = max(timeout/2, p.firstTimeout)
+		err = p.take(ctx, timeout)
+	}
+	if err == nil && (p.id != id || p.epoch != epoch+1) {
+		return fmt.Errorf("the transactional id %s may have had another holder: %w", p.name, kerr.ProducerFenced)
+	}
+	return err
+}
+
+func (p *Producer) take(ctx context.Context, timeout time.Duration) error {
+	clear(p.sequences)
 	request := kmsg.NewPtrInitProducerIDRequest()
-	request.TransactionalID, request.TransactionTimeoutMillis = &name, int32(timeout.Milliseconds())
+	request.TransactionalID, request.TransactionTimeoutMillis = &p.name, int32(timeout.Milliseconds())
 	err := p.coordinate(ctx, func(coordinator *kgo.Broker) error {
 		response, err := request.RequestWith(ctx, coordinator)
 		if err != nil {
@@ -65,9 +90,9 @@ func Start(ctx context.Context, client *kgo.Client, name string, timeout time.Du
 		return kerr.ErrorForCode(response.ErrorCode)
 	})
 	if err != nil {
-		return nil, fmt.Errorf("take the transactional id %s: %w", name, err)
+		return fmt.Errorf("take the transactional id %s: %w", p.name, err)
 	}
-	return p, nil
+	return nil
 }
 
 // Join adds partitions to the open transaction, and opens one if need be. Send

@@ -1,0 +1,132 @@
+package capture
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/topic"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka/produce"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+)
+
+// pieceBytes makes a round trip to the broker worth while, and is little to hold.
+const pieceBytes = 4 << 20
+
+// addLarge adds a change whose record may not fit its topic. Once the value is
+// known not to, it goes to Kafka as it is made, and a stub is added in its place.
+func (e *encoder) addLarge(ctx context.Context, route *tableRoute, c *change.Change) error {
+	s, r := &e.scratch, &e.scratch.record
+	room := e.valueRoom(route)
+	var pieces *pieceWriter
+	var err error
+	r.Value = r.Value[:0]
+	e.canal.Stream(func(part []byte) {
+		if pieces == nil && err == nil {
+			// The row's text is in the value, so that alone may settle it.
+			if max(len(r.Value)+len(part), len(c.Row().Text)) <= room {
+				r.Value = append(r.Value, part...)
+				return
+			}
+			if pieces, err = e.newPieceWriter(ctx, c); err == nil {
+				err = pieces.write(ctx, r.Value)
+			}
+		}
+		if err == nil {
+			err = pieces.write(ctx, part)
+		}
+	}, c, e.built)
+	switch {
+	case err != nil:
+		return err
+	case pieces == nil:
+		e.addRecord(route, route.headerCount+1)
+		return nil
+	}
+	overflow, err := pieces.finish(ctx)
+	if err != nil {
+		return err
+	}
+	s.headers = produce.AppendHeader(s.headers, topic.HeaderOverflow, overflow)
+	r.Value = e.canal.AppendStub(r.Value[:0], c, r.Key, overflow, e.built)
+	if len(r.Value) > e.valueRoom(route) {
+		return limitTooLow(route.destination, c)
+	}
+	e.addRecord(route, route.headerCount+2)
+	return nil
+}
+
+func limitTooLow(d *destination, c *change.Change) error {
+	return run.Stopf("topic %s takes records of only %d bytes, too few for a change to %s even in pieces. Raise the limit and start again: %s",
+		d.topic, d.maxBatchBytes, c.Table.Shard, kafka.AlterCommand(d.topic, "max.message.bytes="+strconv.Itoa(maxRecordBytes)))
+}
+
+// pieceWriter cuts a value into pieces, and has each sent when it is full.
+type pieceWriter struct {
+	encoder  *encoder
+	overflow topic.Overflow
+	hasher   *xxh3.Hasher
+	headers  []byte
+	size     int
+	piece    []byte
+	batch    produce.Batch
+}
+
+func (e *encoder) newPieceWriter(ctx context.Context, c *change.Change) (*pieceWriter, error) {
+	const smallestPiece = 1 << 10
+	d, err := e.routes.overflow(ctx, c.Table.Name.Database)
+	if err != nil {
+		return nil, err
+	}
+	id := e.scratch.id
+	w := &pieceWriter{
+		encoder: e, hasher: xxh3.New(),
+		overflow: topic.Overflow{Topic: d.topic, Partition: int32(e.partitioner.Partition(&e.scratch.record, int(d.partitions)))},
+		headers:  produce.AppendHeader(produce.AppendHeader(nil, topic.HeaderFormat, []byte(topic.PieceFormat)), topic.HeaderID, id),
+	}
+	if w.size = min(pieceBytes, produce.Room(d.maxBatchBytes)-len(id)-len(w.headers)); w.size < smallestPiece {
+		return nil, limitTooLow(d, c)
+	}
+	w.piece = make([]byte, 0, w.size)
+	return w, nil
+}
+
+func (w *pieceWriter) write(ctx context.Context, part []byte) error {
+	for len(part) > 0 {
+		if len(w.piece) == w.size {
+			if err := w.send(ctx); err != nil {
+				return err
+			}
+		}
+		n := min(len(part), w.size-len(w.piece))
+		w.piece, part = append(w.piece, part[:n]...), part[n:]
+	}
+	return nil
+}
+
+func (w *pieceWriter) send(ctx context.Context) error {
+	e, o := w.encoder, &w.overflow
+	w.batch.Reset(produce.Partition{Topic: o.Topic, Number: o.Partition}, e.routes.cfg.Compression, e.now)
+	w.batch.Add(e.scratch.id, w.piece, w.headers, 2)
+	w.batch.Seal()
+	if err := e.job.sendPiece(ctx, &w.batch); err != nil {
+		return err
+	}
+	if o.Pieces == 0 {
+		o.FirstOffset = w.batch.FirstOffset
+	}
+	o.LastOffset, o.Pieces, o.Bytes = w.batch.FirstOffset, o.Pieces+1, o.Bytes+int64(len(w.piece))
+	_, _ = w.hasher.Write(w.piece) // it cannot fail
+	w.piece = w.piece[:0]
+	return nil
+}
+
+// finish sends the last piece, and returns the stub's header.
+func (w *pieceWriter) finish(ctx context.Context) ([]byte, error) {
+	err := w.send(ctx)
+	w.overflow.XXH3 = topic.Checksum(w.hasher.Sum64())
+	return w.overflow.JSON(), err
+}
