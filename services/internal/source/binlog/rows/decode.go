@@ -72,15 +72,13 @@ func (l *layout) decode(row *change.Row, data []byte, u *update) (int, error) {
 			return 0, f.fail(errCutValue)
 		}
 		stored, exact := data[start:at], true
-		// The commonest types are handled here, to save them a call.
+		// The commonest types are handled here, to save them calls.
 		switch {
 		case f.encoding == asSigned:
 			row.Text = strconv.AppendInt(row.Text, scalar.SignExtend(scalar.LittleEndian(stored), len(stored)), 10)
 		case f.encoding == asUnsigned:
 			row.Text = strconv.AppendUint(row.Text, scalar.LittleEndian(stored), 10)
-		case f.encoding == asText && len(stored) < largeValue:
-			row.Text, exact = f.charset.AppendUTF8(row.Text, stored)
-		default:
+		case len(stored) >= largeValue || f.encoding == asCompressed || u.edits(f):
 			if len(stored) >= largeValue && !reserved {
 				reserved = l.reserve(row, data, u)
 			}
@@ -88,6 +86,13 @@ func (l *layout) decode(row *change.Row, data []byte, u *update) (int, error) {
 				return 0, f.fail(err)
 			}
 			continue
+		case f.encoding == asText:
+			row.Text, exact = f.charset.AppendUTF8(row.Text, stored)
+		default:
+			var err error
+			if row.Text, exact, err = f.appendPlain(row.Text, stored); err != nil {
+				return 0, f.fail(err)
+			}
 		}
 		row.EndValue()
 		if !exact {
