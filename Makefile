@@ -1,9 +1,10 @@
 .DEFAULT_GOAL := help
-.PHONY: help build install test huge lint generate check-generated fuzz demo bench
+.PHONY: help build install test matrix huge lint generate check-generated fuzz demo bench
 
 # ./... stops at the edge of a module, so the second one is named too.
 PACKAGES := ./... ./services/e2e/...
 FUZZTIME ?= 10s
+FLAVOURS ?= 8.0 8.4 9 mariadb
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -20,6 +21,9 @@ test: ## Run unit and end-to-end tests on real servers; TESTFLAGS='-run X' goes 
 
 huge: ## Test a 200 MB row and 5 GB transactions; needs 8 GB of memory and 20 GB of disk
 	TIDEMARK_TEST_HUGE=1 go test -count=1 -timeout 2h -v ./services/e2e/pipeline -run TestHuge $(TESTFLAGS)
+
+matrix: ## Run the tests that depend on the server on each of FLAVOURS (8.0 8.4 9 mariadb)
+	scripts/matrix $(FLAVOURS)
 
 lint: ## Run go vet and golangci-lint on both modules
 	go vet $(PACKAGES)

@@ -27,6 +27,9 @@ const flavourVariable = "TIDEMARK_TEST_MYSQL"
 // DefaultFlavour is what tests get unless they pick one: TIDEMARK_TEST_MYSQL, or 8.4.
 func DefaultFlavour() Flavour { return cmp.Or(Flavour(os.Getenv(flavourVariable)), MySQL84) }
 
+// InMatrix reports whether a flavour was asked for, as by make matrix. Slow tests run only then.
+func InMatrix() bool { return os.Getenv(flavourVariable) != "" }
+
 func (f Flavour) validate() error {
 	if !slices.Contains(Flavours, f) {
 		return fmt.Errorf("no server flavour is called %q: set %s to one of %v", f, flavourVariable, Flavours)

@@ -177,7 +177,7 @@ func (m *MySQL) Restart(ctx context.Context, args ...string) error {
 		moreGrants = ", SLAVE MONITOR"
 	}
 	accounts := fmt.Sprintf(accountsScript, CaptureUser, m.RootPassword, m.CapturePassword, moreGrants)
-	client := fmt.Sprintf("[client]\nhost=127.0.0.1\nport=%d\nuser=root\npassword=%s\ndefault-character-set=utf8mb4\n",
+	client := fmt.Sprintf("[client]\nhost=127.0.0.1\nport=%d\nuser=root\npassword=%s\n[mysql]\ndefault-character-set=utf8mb4\n",
 		m.Port, m.RootPassword)
 	err := errors.Join(os.WriteFile(m.accountsFile(), []byte(accounts), 0o600), os.WriteFile(m.clientFile(), []byte(client), 0o600))
 	if err != nil {

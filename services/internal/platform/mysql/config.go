@@ -3,6 +3,7 @@ package mysql
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
@@ -18,9 +19,14 @@ type Config struct {
 	Password  string
 }
 
+const severalHosts = "mysql://user:password@a:3306,b:3306"
+
 // ParseURL reads mysql://user:password@host:port, where a comma and another
 // host:port may follow any number of times. A password given apart wins.
 func ParseURL(raw, password string) (Config, error) {
+	if strings.Count(raw, "mysql://") > 1 { // all before the last @ would pass for the password
+		return Config{}, errors.New("has several URLs: list the hosts in one, as in " + severalHosts)
+	}
 	var cfg Config
 	for _, single := range splitHosts(raw) {
 		u, err := run.ParseURL(single, password, "mysql", "3306")
@@ -31,14 +37,21 @@ func ParseURL(raw, password string) (Config, error) {
 			return Config{}, errors.New("names no user: write mysql://user:password@host:3306")
 		case strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "":
 			return Config{}, errors.New("must end after the port: choose databases with --include, as in 'shop.*'")
+		case !isPort(u.Port()):
+			return Config{}, errors.New("has a port that is not from 1 to 65535")
 		case slices.Contains(cfg.Addresses, u.Host):
-			return Config{}, errors.New("lists an address twice: give each server once, as in mysql://user:password@a:3306,b:3306")
+			return Config{}, errors.New("lists an address twice: give each server once, as in " + severalHosts)
 		}
 		cfg.Addresses, cfg.User = append(cfg.Addresses, u.Host), u.User.Username()
 		cfg.Password, _ = u.User.Password()
 	}
 	cfg.Address = cfg.Addresses[0]
 	return cfg, nil
+}
+
+func isPort(text string) bool {
+	port, err := strconv.ParseUint(text, 10, 16)
+	return err == nil && port > 0
 }
 
 // splitHosts makes one URL of each host in a list. The password may hold commas too.
