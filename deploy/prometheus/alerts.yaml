@@ -16,11 +16,42 @@ groups:
           summary: Readiness is withheld for source {{ $labels.source }} ({{ $labels.kind }}). Run tidemark incidents.
 
       - alert: TidemarkStageBehind
-        expr: time() - max by (source, stage) (tidemark_quality_watermark_timestamp_seconds{stage!="source"}) > 300
+        expr: >-
+          time() - max by (source, stage) (tidemark_quality_watermark_timestamp_seconds{stage!="source"}) > 300
+          unless on (source) tidemark_quality_source_paused == 1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: Stage {{ $labels.stage }} of source {{ $labels.source }} is more than 5 minutes behind. Run tidemark status.
+
+      - alert: TidemarkSourcePaused
+        expr: max by (source) (tidemark_quality_source_paused) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Source {{ $labels.source }} has been paused for an hour, and its tables are not ready. Run tidemark source list.
+
+      - alert: TidemarkUnreadLogsAgeing
+        expr: max by (source) ((tidemark_quality_log_expiry_timestamp_seconds - time()) / tidemark_quality_log_retention_seconds) < 0.75
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The unread logs of source {{ $labels.source }} have used a quarter of their retention. Run tidemark status.
+
+      - alert: TidemarkUnreadLogsExpiring
+        expr: max by (source) ((tidemark_quality_log_expiry_timestamp_seconds - time()) / tidemark_quality_log_retention_seconds) < 0.5
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The unread logs of source {{ $labels.source }} have used half their retention. Get capture going, or have MySQL keep them longer.
+
+      - alert: TidemarkShardsDrifted
+        # A change is rolled out one shard at a time.
+        expr: max(tidemark_quality_drifted_tables) > 0
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: The shards of {{ $value }} tables differ in their columns or key. Run tidemark status.
 
       - alert: TidemarkQualityFailing
         expr: tidemark_quality_problems > 0

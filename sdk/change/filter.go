@@ -59,6 +59,11 @@ func (p Pattern) Match(n Name) bool {
 	return p.database.MatchString(n.Database) && p.table.MatchString(n.Table)
 }
 
+// Touches reports whether the pattern can name the table, or one in the database or the source.
+func (p Pattern) Touches(n Name) bool {
+	return n.Database == "" || p.database.MatchString(n.Database) && (n.Table == "" || p.table.MatchString(n.Table))
+}
+
 // Filter selects the tables that match an Include pattern, or all if there is
 // none, and no Exclude pattern. A pattern may name a table by its physical or its
 // logical name. MySQL's own databases are never selected, and the helper tables of
@@ -126,9 +131,7 @@ func (f Filter) MayFeed(logical Name) bool {
 	if f.Match(logical) && (logical.Table == "" || f.Shards.Logical(logical) == logical) {
 		return true
 	}
-	names := func(p Pattern) bool {
-		return p.database.MatchString(logical.Database) && (logical.Table == "" || p.table.MatchString(logical.Table))
-	}
+	names := func(p Pattern) bool { return p.Touches(logical) }
 	if slices.ContainsFunc(f.Exclude, func(p Pattern) bool { return names(p) && (logical.Table != "" || p.takesEveryTable()) }) {
 		return false
 	}

@@ -66,6 +66,9 @@ func (n Namespace) State(source string) string { return string(n) + "-state." + 
 // Schemas returns the topic of table definitions, keyed by version.
 func (n Namespace) Schemas() string { return string(n) + "-schemas" }
 
+// Control returns the topic of operators' requests about sources.
+func (n Namespace) Control() string { return string(n) + "-control" }
+
 // TransactionalID returns the id by which a source's captures fence each other.
 func (n Namespace) TransactionalID(source string) string { return string(n) + "-capture." + source }
 

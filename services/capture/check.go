@@ -86,7 +86,8 @@ func (c *Config) ACLs() []kafka.ACL {
 	const service = "capture"
 	namespace := c.Kafka.Namespace
 	own := []string{"Read", "Write", "DescribeConfigs", "Create"}
-	acls := append(c.Kafka.ChangeTopics(service, own[1:]...), kafka.Literal(service, "topic", namespace.Schemas(), own...))
+	acls := append(c.Kafka.ChangeTopics(service, own[1:]...), kafka.Literal(service, "topic", namespace.Schemas(), own...),
+		kafka.Literal(service, "topic", namespace.Control(), own...))
 	for _, source := range c.Sources {
 		acls = append(acls,
 			kafka.Literal(service, "topic", namespace.State(source.Name), own...),

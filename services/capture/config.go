@@ -59,6 +59,7 @@ func (c *Config) ownSpecs(source string) []kafka.Spec {
 	return []kafka.Spec{
 		kafka.StateSpec(c.Kafka.Namespace.State(source), maxRecordBytes),
 		c.ledgerSpec(source),
+		c.controlSpec(),
 		kafka.StateSpec(c.Kafka.Namespace.Schemas(), maxRecordBytes),
 	}
 }

@@ -12,14 +12,14 @@ import (
 // metrics has no label for tables, of which there may be tens of thousands.
 type metrics struct {
 	changes, notices, interruptions, clockAlarms *prometheus.CounterVec
-	watermark, stopped                           *prometheus.GaugeVec
+	watermark, stopped, paused                   *prometheus.GaugeVec
 	commitTime                                   *prometheus.HistogramVec
 }
 
 type sourceMetrics struct {
 	changes, interruptions, clockAlarms prometheus.Counter
 	notices                             *prometheus.CounterVec
-	watermark, stopped                  prometheus.Gauge
+	watermark, stopped, paused          prometheus.Gauge
 	commitTime                          prometheus.Observer
 }
 
@@ -38,6 +38,7 @@ func newMetrics(t *run.Telemetry) *metrics {
 		clockAlarms:   counter("clock_alarms_total", "Readings of MySQL's clock that were too far ahead to follow."),
 		watermark:     gauge("watermark_timestamp_seconds", "Every change up to this instant is in Kafka."),
 		stopped:       gauge("stopped", "1 once the source has stopped and needs an operator."),
+		paused:        gauge("paused", "1 once a paused source has committed what it read and left MySQL."),
 		commitTime: t.Metrics.NewHistogramVec(prometheus.HistogramOpts{
 			Name: prefix + "commit_seconds", Help: "Time to flush and commit a Kafka transaction.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 2, 14),
@@ -50,7 +51,7 @@ func (m *metrics) of(source string) *sourceMetrics {
 	return &sourceMetrics{
 		changes: m.changes.With(label), interruptions: m.interruptions.With(label), clockAlarms: m.clockAlarms.With(label),
 		notices: m.notices.MustCurryWith(label), watermark: m.watermark.With(label), stopped: m.stopped.With(label),
-		commitTime: m.commitTime.With(label),
+		paused: m.paused.With(label), commitTime: m.commitTime.With(label),
 	}
 }
 

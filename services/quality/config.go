@@ -39,7 +39,7 @@ func (c Config) ACLs() []kafka.ACL {
 	namespace := c.Kafka.Namespace
 	acls := append(c.Kafka.ChangeTopics(service, "Read"),
 		kafka.ACL{Service: service, Resource: "topic", Pattern: "prefixed", Name: namespace.Ledger(""), Operations: []string{"Read"}},
-		kafka.Literal(service, "topic", namespace.Schemas(), "Read"))
+		kafka.Literal(service, "topic", namespace.Schemas(), "Read"), kafka.Literal(service, "topic", namespace.Control(), "Read"))
 	for _, group := range slices.Concat([]string{namespace.LoaderGroup()}, c.Groups) {
 		acls = append(acls, kafka.Literal(service, "group", group, "Describe"))
 	}

@@ -59,7 +59,7 @@ func (q *quality) declared(ctx context.Context, name change.Name, first, last ch
 		matches, known := concerned[d.Pattern]
 		if !known {
 			pattern, err := change.ParsePattern(d.Pattern, false)
-			matches = err == nil && concerns(name, pattern)
+			matches = err == nil && pattern.Touches(name)
 			concerned[d.Pattern] = matches
 		}
 		if matches {
@@ -67,13 +67,4 @@ func (q *quality) declared(ctx context.Context, name change.Name, first, last ch
 		}
 	})
 	return found, err
-}
-
-// concerns reports whether something about a table, a database or a whole source
-// bears on the tables of a pattern.
-func concerns(name change.Name, pattern change.Pattern) bool {
-	if name.Table == "" {
-		return change.Filter{Include: []change.Pattern{pattern}}.Match(name)
-	}
-	return pattern.Match(name)
 }

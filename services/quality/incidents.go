@@ -140,6 +140,12 @@ func covered(i *tidemarkv1.Incident, known []*tidemarkv1.Incident) bool {
 	has := func(gsn uint64) bool {
 		return slices.ContainsFunc(known, func(k *tidemarkv1.Incident) bool { return k.GetFirstGsn() <= gsn && gsn <= k.GetLastGsn() })
 	}
+	// A gap can fall between two changes, and so share its gsn with another.
+	if i.GetKind() == kindGap && !slices.ContainsFunc(known, func(k *tidemarkv1.Incident) bool {
+		return micros(k.GetFirstTime()) <= micros(i.GetFirstTime()) && micros(i.GetLastTime()) <= micros(k.GetLastTime())
+	}) {
+		return false
+	}
 	estimated := isDamage(i) && !i.GetRepairable() // so its range is wider than the damage
 	return unaccounted(i, known) == 0 && (estimated || has(i.GetFirstGsn()) && has(i.GetLastGsn()))
 }

@@ -61,7 +61,7 @@ func (f *historyFollower) due(ctx context.Context) ([]entry, *tidemarkv1.Span, e
 			}
 		}
 		awaited := slices.ContainsFunc(e.GetPartitions(), committed.lacks)
-		if awaited && i == 0 && len(pending) > stuckEntries {
+		if awaited && i == 0 && (len(pending) > stuckEntries || f.ledger.last.GetRetired() != 0) {
 			// The loader will never reach records that Kafka no longer has.
 			if ends, err = f.q.offsets.ends(ctx, pending); err != nil {
 				return nil, nil, err

@@ -84,7 +84,8 @@ func (f *publishedFollower) noteCurrent(ctx context.Context) error {
 	if f.source.current {
 		return nil
 	}
-	if f.head == 0 {
+	retired := f.source.published.retired() != 0
+	if f.head == 0 && !retired {
 		name := f.q.cfg.Kafka.Namespace.Ledger(f.source.name)
 		ends, err := list(ctx, f.q.offsets.admin.ListCommittedOffsets, []string{name})
 		if f.head = ends[partition{name, 0}]; err != nil || f.head == 0 && len(f.source.periods) == 0 {
@@ -93,7 +94,7 @@ func (f *publishedFollower) noteCurrent(ctx context.Context) error {
 	}
 	f.q.mu.Lock()
 	defer f.q.mu.Unlock()
-	if f.source.published.next+1 >= f.head { // a transaction's marker comes last
+	if retired || f.source.published.next+1 >= f.head { // a transaction's marker comes last
 		f.source.current = true
 		f.q.scopes.clear()
 	}
@@ -112,8 +113,10 @@ func (f *publishedFollower) examine(ctx context.Context, entries []entry) (found
 		return nil, err
 	}
 	for _, e := range entries {
-		if hole := e.hole(stageKafka); hole != nil {
-			found = append(found, hole)
+		for _, gap := range []*tidemarkv1.Incident{e.hole(stageKafka), e.unprovedEnd()} {
+			if gap != nil {
+				found = append(found, gap)
+			}
 		}
 		lost := slices.IndexFunc(e.GetPartitions(), ends.lacks)
 		for _, t := range e.GetTables() {
@@ -124,7 +127,7 @@ func (f *publishedFollower) examine(ctx context.Context, entries []entry) (found
 				add(kindUnlogged, stageCapture, "rows may have changed without row events; the STATEMENT notices in history say why")
 			}
 			if t.GetGaps() > 0 {
-				add(kindGap, stageCapture, "changes may be missing from the stream; the GAP notices in history say why")
+				found = append(found, e.gap(t))
 			}
 			if lost >= 0 {
 				add(kindMissing, stageKafka, fmt.Sprintf("topic %s ends before records that were committed to it", e.GetPartitions()[lost].GetTopic()))
@@ -138,9 +141,9 @@ func (f *publishedFollower) pass(entries []entry) error {
 	f.q.mu.Lock()
 	defer f.q.mu.Unlock()
 	s := f.source
-	tables, periods := len(s.published.tables), len(s.periods)
+	tables, periods, reshaped := len(s.published.tables), len(s.periods), false
 	defer func() {
-		if tables != len(s.published.tables) || periods != len(s.periods) {
+		if tables != len(s.published.tables) || periods != len(s.periods) || reshaped || s.published.retired() != 0 {
 			f.q.scopes.clear()
 		}
 	}()
@@ -148,6 +151,7 @@ func (f *publishedFollower) pass(entries []entry) error {
 		if err := s.noteSelection(e); err != nil {
 			return err
 		}
+		reshaped = s.noteShapes(e.GetShapes(), e.GetAllShapes()) || reshaped
 		for _, r := range e.GetPartitions() {
 			s.mark(r, e.before.GetWatermark(), e.GetCheckpoint().GetTime())
 		}
@@ -169,11 +173,7 @@ func (s *source) noteSelection(e entry) error {
 	if len(s.periods) > 0 && proto.Equal(s.periods[len(s.periods)-1].GetSelection(), selection) {
 		return nil
 	}
-	p, err := newPeriod(&tidemarkv1.SelectionPeriod{Since: int64(selectedSince(e, len(s.periods) == 0)), Selection: selection})
-	if err == nil {
-		s.periods = append(s.periods, p)
-	}
-	return err
+	return s.addPeriod(&tidemarkv1.SelectionPeriod{Since: int64(selectedSince(e, len(s.periods) == 0)), Selection: selection})
 }
 
 // selectedSince returns the time from which an entry's selection holds for every change.
@@ -183,9 +183,9 @@ func selectedSince(e entry, first bool) change.Micros {
 	case first && e.GetFirstGsn() == 1 && e.whole:
 		return change.Micros(cp.GetSince())
 	case first: // the ledger's start has expired
-		return change.Micros(max(cp.GetTime(), cp.GetWatermark(), cp.GetSince()) + 1)
+		return change.Micros(reach(cp) + 1)
 	default:
-		return change.Micros(max(e.before.GetTime(), e.before.GetWatermark(), e.before.GetSince()) + 1)
+		return change.Micros(reach(e.before) + 1)
 	}
 }
 
@@ -193,7 +193,7 @@ func (f *publishedFollower) save(ctx context.Context) error {
 	s := f.source
 	return f.saver.ifDue(&s.published, false, func() error {
 		stored := s.published.stored()
-		stored.Partitions = slices.Collect(maps.Values(s.marks))
+		stored.Partitions, stored.Shapes = slices.Collect(maps.Values(s.marks)), s.storedShapes()
 		for _, p := range s.periods {
 			stored.Periods = append(stored.Periods, p.SelectionPeriod)
 		}
@@ -213,7 +213,7 @@ func (s *saver) ifDue(p *progress, now bool, save func() error) error {
 	if p.changes == s.changes {
 		period *= 30
 	}
-	if p.checkpoint == nil || p.next == s.next || !now && time.Since(s.at) < period {
+	if p.checkpoint == nil || p.next == s.next || !now && p.retired() == 0 && time.Since(s.at) < period {
 		return nil
 	}
 	if err := save(); err != nil {

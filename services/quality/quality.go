@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/control"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 	"github.com/tidemark-cdc/tidemark/services/internal/proof/audit"
@@ -137,6 +138,9 @@ func (q *quality) start(ctx context.Context) error {
 		}
 		q.repeat(ctx, task.name, task.period, task.step)
 	}
+	// Pauses and retirements only explain or release, so answers do not wait for them.
+	requests := control.NewReader(q.cfg.Kafka, q.client, q.log)
+	q.repeat(ctx, "read the control topic", 500*time.Millisecond, func(ctx context.Context) error { return q.noteRequests(ctx, requests) })
 	q.repeat(ctx, "save answers", time.Second, func(ctx context.Context) error { return q.declarations.flush(ctx, q.journal) })
 	q.repeat(ctx, "tend incidents", time.Second, newTender(q).step)
 	if q.cfg.RecheckShare > 0 {

@@ -1,6 +1,7 @@
 package quality
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -106,13 +107,31 @@ func (q *quality) answer(ctx context.Context, qn question) (*tidemarkv1.ReadyRes
 		if err != nil {
 			return nil, connect.NewError(connect.CodeInvalidArgument, fmt.Errorf("table: %w", err))
 		}
-		unheard := func(f feed) bool { return len(f.source.periods) == 0 || !f.source.current }
-		if !sc.exists && len(q.sources) > 0 && !slices.ContainsFunc(sc.feeds, unheard) {
-			return nil, connect.NewError(connect.CodeNotFound, fmt.Errorf("table: no source captures a table named %s", text))
+		if err := q.refusal(sc); err != nil {
+			return nil, err
 		}
 		q.judge(v, sc)
 	}
 	return q.conclude(v), nil
+}
+
+// refusal returns why there can be no answer about a scope, or nil.
+func (q *quality) refusal(sc *scope) error {
+	unknown := !sc.exists && len(q.sources) > 0 && !slices.ContainsFunc(sc.feeds, func(f feed) bool { return f.source.unheard() })
+	switch {
+	case unknown && sc.shard.Table != "":
+		return connect.NewError(connect.CodeNotFound, fmt.Errorf("table: %s", sc.askByLogicalName()))
+	case unknown:
+		return connect.NewError(connect.CodeNotFound, fmt.Errorf("table: no source captures a table named %s", sc.pattern))
+	case sc.exists && sc.shard.Table != "": // "ready" would be taken to cover it
+		return connect.NewError(connect.CodeInvalidArgument, fmt.Errorf("table: %s matches only some logical names: %s", sc.pattern, sc.askByLogicalName()))
+	default:
+		return nil
+	}
+}
+
+func (sc *scope) askByLogicalName() string {
+	return fmt.Sprintf("%s is a shard of %s, so ask for that", sc.shard, sc.logical)
 }
 
 func (q *quality) expectsLateRows(tables []string) bool {
@@ -139,6 +158,9 @@ func (q *quality) topicsOf(tables []string) (topics []string) {
 }
 
 func (q *quality) judge(v *verdict, sc *scope) {
+	if sc.shard.Table != "" {
+		v.object(CodeWaiting, "", "%s", sc.askByLogicalName())
+	}
 	if !sc.exists || len(sc.feeds) == 0 {
 		v.object(CodeWaiting, "", "no source has reported %s yet", sc.pattern)
 	}
@@ -150,7 +172,10 @@ func (q *quality) judge(v *verdict, sc *scope) {
 			v.bySource[s] = watermark
 		}
 		v.watermark = min(v.watermark, watermark)
-		if len(s.periods) == 0 {
+		if s.paused() && s.published.watermark() < needed {
+			v.object(CodeNeedsOperator, s.name, "source %s is paused, and has reached %s; run `tidemark source resume %[1]s`", s.name, showTime(s.published.watermark()))
+		}
+		if len(s.periods) == 0 && s.published.retired() == 0 {
 			v.object(CodeWaiting, s.name, "source %s has not reported yet", s.name)
 			continue
 		}
@@ -169,7 +194,7 @@ func (q *quality) judge(v *verdict, sc *scope) {
 			last = v.until
 		}
 		if suffers(v.stage.name, i) && micros(i.GetFirstTime()) <= last && micros(i.GetLastTime()) >= v.since &&
-			concerns(audit.NameOf(i), sc.pattern) && slices.ContainsFunc(sc.feeds, from) {
+			sc.pattern.Touches(audit.NameOf(i)) && slices.ContainsFunc(sc.feeds, from) {
 			q.judgeIncident(v, i)
 		}
 	}
@@ -178,6 +203,9 @@ func (q *quality) judge(v *verdict, sc *scope) {
 func (v *verdict) lag(sc *scope, s *source, watermark, needed change.Micros) string {
 	stage := v.stage.name
 	if s.published.watermark() < needed {
+		if s.published.retired() != 0 {
+			return showTime(needed) + " is in the future"
+		}
 		stage, watermark = stageCapture, s.published.watermark()
 	}
 	reason := fmt.Sprintf("source %s has reached %s in the stage %s", s.name, showTime(watermark), stage)
@@ -197,6 +225,12 @@ func (q *quality) judgeCoverage(v *verdict, sc *scope, f feed, needed change.Mic
 			if slices.Contains(f.topics, p.topic) { // a group has no starts: it keeps what it has read
 				expired = max(expired, change.Micros(marks.GetDroppedUpTo()), deletedUpTo(marks, v.starts[p]))
 			}
+		}
+	}
+	// Whatever a source once failed to capture, it has no change after its retirement.
+	if retired := s.published.retired(); retired != 0 && cmp.Or(v.since, v.until) > retired {
+		if f.since = min(f.since, retired+1); f.end != forever {
+			f.since, f.end = retired+1, forever
 		}
 	}
 	first := v.since
@@ -244,6 +278,9 @@ func (q *quality) conclude(v *verdict) *tidemarkv1.ReadyResponse {
 		watermark, feeds := v.bySource[s]
 		if !feeds {
 			continue
+		}
+		if retired := s.published.retired(); a.GetReady() && retired != 0 && retired < v.until {
+			a.Reason += fmt.Sprintf("; source %s is retired", s.name)
 		}
 		for _, st := range builtInStages {
 			a.Stages = append(a.Stages, st.status(s, st.watermark(s, nil), nil))

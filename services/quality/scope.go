@@ -19,7 +19,9 @@ type scope struct {
 	pattern change.Pattern
 	// exists is set if some source has a table that it names.
 	exists bool
-	feeds  []feed
+	// shard is a physical table that it names without naming its logical one, if any.
+	shard, logical change.Name
+	feeds          []feed
 	// window is the longest of its tables, and keeps are their shortest retentions.
 	window time.Duration
 	keeps  []time.Duration
@@ -89,6 +91,9 @@ func (q *quality) resolve(pattern change.Pattern, tables []change.Name) *scope {
 		if f, ok := q.feed(s, pattern, tables); ok {
 			sc.feeds = append(sc.feeds, f)
 		}
+		if _, literal := pattern.Literal(); sc.shard.Table == "" && (!literal || !sc.exists) {
+			sc.shard, sc.logical = s.shardNamedBy(pattern)
+		}
 	}
 	return sc
 }
@@ -105,10 +110,13 @@ func (q *quality) feed(s *source, pattern change.Pattern, tables []change.Name) 
 	}
 	configured, listed := q.cfg.Sources[s.name]
 	if len(s.periods) == 0 {
-		return f, !listed || configured.Match(probe)
+		if retired := s.published.retired(); retired != 0 && s.published.checkpoint.GetEpoch() != 0 {
+			f.since = retired + 1 // what it captured has expired from its ledger
+		}
+		return f, !listed || configured.MayFeed(probe)
 	}
 	// What it will select when it next starts, or selects in entries not yet read, counts too.
-	feeds := s.periods[len(s.periods)-1].filter.Match(probe) || listed && configured.Match(probe) || !s.current
+	feeds := s.periods[len(s.periods)-1].filter.MayFeed(probe) || listed && configured.MayFeed(probe) || s.unheard()
 	topics, live, ended := map[string]bool{}, false, forever
 	for _, name := range tables {
 		since, end, ever := s.coverage(name)
@@ -127,21 +135,4 @@ func (q *quality) feed(s *source, pattern change.Pattern, tables []change.Name) 
 	}
 	f.topics = slices.Sorted(maps.Keys(topics))
 	return f, feeds
-}
-
-// coverage returns the last unbroken time in which the source selected a table.
-func (s *source) coverage(name change.Name) (since, end change.Micros, ever bool) {
-	end = forever
-	for _, p := range slices.Backward(s.periods) {
-		switch {
-		case p.filter.Match(name):
-			since, ever = change.Micros(p.GetSince()), true
-		case ever:
-			return since, end, true
-		default:
-			// The transactions of the last instant before may be on either side.
-			end = change.Micros(p.GetSince()) - 1
-		}
-	}
-	return since, end, ever
 }

@@ -5,10 +5,12 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/control"
 	"github.com/tidemark-cdc/tidemark/services/internal/proof/audit"
 )
 
@@ -32,6 +34,12 @@ type source struct {
 	published, loaded progress
 	periods           []period
 	marks             map[partition]*tidemarkv1.PartitionMarks
+	// shapes has every physical table that was ever reported, with nil for one that is gone.
+	shapes map[change.Name]*shape
+
+	requests control.Requests
+	// expiredEnd is set if the source is retired and its ledger no longer says so.
+	expiredEnd atomic.Pointer[tidemarkv1.Retirement]
 }
 
 // progress is how far a stage has come through a ledger.
@@ -43,7 +51,25 @@ type progress struct {
 	changes    uint64
 }
 
-func (p *progress) watermark() change.Micros { return change.Micros(p.checkpoint.GetWatermark()) }
+// watermark follows the clock once a retired source is passed. It goes no
+// further, as another source may yet be added to feed the same tables.
+func (p *progress) watermark() change.Micros {
+	if p.retired() != 0 {
+		return change.MicrosOf(time.Now())
+	}
+	return change.Micros(p.checkpoint.GetWatermark())
+}
+
+func (p *progress) retired() change.Micros { return change.Micros(p.checkpoint.GetRetired()) }
+
+// unheard reports whether the source may have tables that quality does not know of.
+func (s *source) unheard() bool {
+	return s.published.retired() == 0 && (len(s.periods) == 0 || !s.current)
+}
+
+func (s *source) paused() bool {
+	return s.requests.State() == control.Paused && s.published.retired() == 0
+}
 
 func (p *progress) restore(stored *tidemarkv1.Progress) {
 	*p = progress{next: stored.GetNextOffset(), checkpoint: stored.GetCheckpoint(), at: stored.GetPublished(), tables: map[change.Name]*tidemarkv1.TableProgress{}}
@@ -75,18 +101,6 @@ func (p *progress) pass(e entry) {
 	}
 }
 
-// period is a stretch of time under one selection. It lasts until the next.
-type period struct {
-	*tidemarkv1.SelectionPeriod
-	filter change.Filter
-}
-
-func newPeriod(stored *tidemarkv1.SelectionPeriod) (period, error) {
-	s := stored.GetSelection()
-	filter, err := change.ParseFilter(s.GetInclude(), s.GetExclude(), s.GetFoldCase())
-	return period{stored, filter}, err
-}
-
 // follow restores a source and starts its two followers.
 func (q *quality) follow(lasting, ctx context.Context, name string) (*source, error) {
 	published, err := q.journal.Progress(ctx, name, stageKafka)
@@ -97,19 +111,18 @@ func (q *quality) follow(lasting, ctx context.Context, name string) (*source, er
 	if err != nil {
 		return nil, err
 	}
-	s := &source{name: name, marks: map[partition]*tidemarkv1.PartitionMarks{}}
+	s := &source{name: name, marks: map[partition]*tidemarkv1.PartitionMarks{}, shapes: map[change.Name]*shape{}}
 	s.published.restore(published)
 	if loaded.GetHistoryIdentity() != q.identity {
 		loaded = nil
 	}
 	s.loaded.restore(loaded)
 	for _, stored := range published.GetPeriods() {
-		p, err := newPeriod(stored)
-		if err != nil {
+		if err := s.addPeriod(stored); err != nil {
 			return nil, err
 		}
-		s.periods = append(s.periods, p)
 	}
+	s.noteShapes(published.GetShapes(), true)
 	for _, marks := range published.GetPartitions() {
 		s.marks[partition{marks.GetTopic(), marks.GetPartition()}] = marks
 	}
@@ -119,8 +132,8 @@ func (q *quality) follow(lasting, ctx context.Context, name string) (*source, er
 		return nil, err
 	}
 	whole := starts[partition{topic, 0}] == 0
-	head, headErr := q.openLedger(lasting, name, &s.published, whole)
-	tail, tailErr := q.openLedger(lasting, name, &s.loaded, whole)
+	head, headErr := q.openLedger(lasting, s, &s.published, whole)
+	tail, tailErr := q.openLedger(lasting, s, &s.loaded, whole)
 	if err := cmp.Or(headErr, tailErr); err != nil {
 		return nil, err
 	}

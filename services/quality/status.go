@@ -27,6 +27,8 @@ func (q *quality) Status(ctx context.Context, request *tidemarkv1.StatusRequest)
 	q.mu.RLock()
 	defer q.mu.RUnlock()
 	status := &tidemarkv1.StatusResponse{Stages: q.stageStatuses(stages), Incidents: q.incidents.open(nil)}
+	drifts := q.schemaDrifts()
+	status.Sources, status.SchemaDrifts, status.DriftedTables = q.sourceStatuses(), drifts[:min(len(drifts), maxListedDrifts)], uint32(len(drifts))
 	for _, task := range slices.Sorted(maps.Keys(q.problems)) {
 		status.Problems = append(status.Problems, fmt.Sprintf("cannot %s: %v", task, q.problems[task]))
 	}
@@ -39,9 +41,7 @@ func (q *quality) Status(ctx context.Context, request *tidemarkv1.StatusRequest)
 	for _, pattern := range filter.Include {
 		names = append(names, q.tablesOf(pattern)...)
 	}
-	slices.SortFunc(names, func(a, b change.Name) int {
-		return cmp.Or(cmp.Compare(a.Database, b.Database), cmp.Compare(a.Table, b.Table))
-	})
+	slices.SortFunc(names, change.Name.Compare)
 	held := map[change.Name][]*tidemarkv1.Incident{}
 	for _, i := range status.GetIncidents() {
 		held[audit.NameOf(i)] = append(held[audit.NameOf(i)], i)

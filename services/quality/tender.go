@@ -83,7 +83,7 @@ func (q *quality) delays(ctx context.Context) (late []*tidemarkv1.Incident, time
 				done = s.loaded.checkpoint.GetGsn()
 			}
 			watermark := stage.watermark(s, nil)
-			if ahead.Time().Sub(watermark.Time()) <= q.cfg.MaxDelay {
+			if ahead.Time().Sub(watermark.Time()) <= q.cfg.MaxDelay || stage.name == stageCapture && s.paused() {
 				timely[[2]string{s.name, stage.name}] = true
 			} else if stage.err == nil {
 				late = append(late, &tidemarkv1.Incident{

@@ -34,23 +34,27 @@ func asking[Answer proto.Message](
 		if err != nil {
 			return o.explainCall(err)
 		}
-		var good bool
-		if *asJSON {
-			good = show(io.Discard, answer)
-			text, marshalErr := quality.JSON.Marshal(answer)
-			_, err = cmd.OutOrStdout().Write(append(text, '\n'))
-			err = cmp.Or(marshalErr, err)
-		} else {
-			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-			good = show(table, answer)
-			err = table.Flush()
-		}
-		if err == nil && !good {
-			return errReported
-		}
-		return err
+		return printAnswer(cmd, *asJSON, answer, show)
 	}
 	return o.attach(cmd, clientFlags, dataDirFlags)
+}
+
+func printAnswer[Answer proto.Message](cmd *cobra.Command, asJSON bool, answer Answer, show func(io.Writer, Answer) bool) (err error) {
+	var good bool
+	if asJSON {
+		good = show(io.Discard, answer)
+		text, marshalErr := quality.JSON.Marshal(answer)
+		_, err = cmd.OutOrStdout().Write(append(text, '\n'))
+		err = cmp.Or(marshalErr, err)
+	} else {
+		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+		good = show(table, answer)
+		err = table.Flush()
+	}
+	if err == nil && !good {
+		return errReported
+	}
+	return err
 }
 
 func (o *options) qualityClient() (qualityClient, error) {

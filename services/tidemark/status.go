@@ -37,6 +37,11 @@ func showStatus(w io.Writer, status *tidemarkv1.StatusResponse) bool {
 		}
 	}
 	fmt.Fprintln(w)
+	if len(status.GetSources()) > 0 {
+		showSources(w, status.GetSources())
+		fmt.Fprintln(w)
+	}
+	showSchemaDrifts(w, status)
 	for _, t := range status.GetTables() {
 		if d := t.GetDrift(); d.GetRows() > 0 {
 			fmt.Fprintf(w, "%s: of %d rows, half came within %s of their %s, 99%% within %s and all within %s. The window is %s; suggested: %s.\n",
@@ -58,6 +63,45 @@ func showStatus(w io.Writer, status *tidemarkv1.StatusResponse) bool {
 		fmt.Fprintln(w, "No incident is open.")
 	}
 	return true
+}
+
+func showSchemaDrifts(w io.Writer, status *tidemarkv1.StatusResponse) {
+	for _, drift := range status.GetSchemaDrifts() {
+		fmt.Fprintf(w, "The shards of %s differ:\n", tableName(drift))
+		for i, group := range drift.GetGroups() {
+			fmt.Fprintf(w, "  %s\n", shardNames(group, i == 0))
+			for _, column := range group.GetHas() {
+				fmt.Fprintln(w, "    +", oneLine(column))
+			}
+			for _, column := range group.GetLacks() {
+				fmt.Fprintln(w, "    -", oneLine(column))
+			}
+			if i > 0 && len(group.GetHas())+len(group.GetLacks()) == 0 {
+				fmt.Fprintln(w, "    the order of columns differs, or they are too many to report")
+			}
+		}
+	}
+	if more := int(status.GetDriftedTables()) - len(status.GetSchemaDrifts()); more > 0 {
+		fmt.Fprintf(w, "The shards of %d more tables differ.\n", more)
+	}
+}
+
+// shardNames gives one example of the usual shards, and all it can of the odd ones.
+func shardNames(group *tidemarkv1.ShardGroup, usual bool) string {
+	var names []string
+	for _, shard := range group.GetShards() {
+		if names = append(names, tableName(shard)+" on "+oneLine(shard.GetSource())); usual {
+			break
+		}
+	}
+	text := strings.Join(names, ", ")
+	if more := int(group.GetCount()) - len(names); more > 0 {
+		text += fmt.Sprintf(" and %d more", more)
+	}
+	if usual {
+		return "compared with " + text
+	}
+	return text
 }
 
 func stageColumns(s *tidemarkv1.StageStatus) string {

@@ -102,7 +102,7 @@ func (t *tail) run(ctx context.Context, cfg kafka.Config, fromStart bool) error 
 func (t *tail) Change(c *change.Change) error {
 	selected, known := t.selected[c.Table.Name]
 	if !known {
-		selected = t.filter.Match(c.Table.Name)
+		selected = len(t.filter.Include) == 0 || slices.ContainsFunc(t.filter.Include, func(p change.Pattern) bool { return p.Touches(c.Table.Name) })
 		t.selected[c.Table.Name] = selected
 	}
 	if selected {

@@ -90,8 +90,10 @@ type Progress struct {
 	Partitions []*PartitionMarks  `protobuf:"bytes,6,rep,name=partitions,proto3" json:"partitions,omitempty"`
 	// For the stage "history": the table in which it was proved.
 	HistoryIdentity string `protobuf:"bytes,7,opt,name=history_identity,json=historyIdentity,proto3" json:"history_identity,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// For the stage "kafka": every physical table that was ever reported.
+	Shapes        []*Shape `protobuf:"bytes,8,rep,name=shapes,proto3" json:"shapes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Progress) Reset() {
@@ -171,6 +173,13 @@ func (x *Progress) GetHistoryIdentity() string {
 		return x.HistoryIdentity
 	}
 	return ""
+}
+
+func (x *Progress) GetShapes() []*Shape {
+	if x != nil {
+		return x.Shapes
+	}
+	return nil
 }
 
 type TableProgress struct {
@@ -452,7 +461,7 @@ const file_tidemark_v1_audit_proto_rawDesc = "" +
 	"\x04Span\x12.\n" +
 	"\x05entry\x18\x01 \x01(\v2\x18.tidemark.v1.LedgerEntryR\x05entry\x12\x1d\n" +
 	"\n" +
-	"uow_before\x18\x02 \x01(\x04R\tuowBefore\"\xd6\x02\n" +
+	"uow_before\x18\x02 \x01(\x04R\tuowBefore\"\x82\x03\n" +
 	"\bProgress\x12\x1f\n" +
 	"\vnext_offset\x18\x01 \x01(\x03R\n" +
 	"nextOffset\x127\n" +
@@ -465,7 +474,8 @@ const file_tidemark_v1_audit_proto_rawDesc = "" +
 	"\n" +
 	"partitions\x18\x06 \x03(\v2\x1b.tidemark.v1.PartitionMarksR\n" +
 	"partitions\x12)\n" +
-	"\x10history_identity\x18\a \x01(\tR\x0fhistoryIdentity\"\x94\x01\n" +
+	"\x10history_identity\x18\a \x01(\tR\x0fhistoryIdentity\x12*\n" +
+	"\x06shapes\x18\b \x03(\v2\x12.tidemark.v1.ShapeR\x06shapes\"\x94\x01\n" +
 	"\rTableProgress\x12\x1a\n" +
 	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x18\n" +
@@ -509,7 +519,8 @@ var file_tidemark_v1_audit_proto_goTypes = []any{
 	(*Mark)(nil),            // 5: tidemark.v1.Mark
 	(*LedgerEntry)(nil),     // 6: tidemark.v1.LedgerEntry
 	(*Checkpoint)(nil),      // 7: tidemark.v1.Checkpoint
-	(*Selection)(nil),       // 8: tidemark.v1.Selection
+	(*Shape)(nil),           // 8: tidemark.v1.Shape
+	(*Selection)(nil),       // 9: tidemark.v1.Selection
 }
 var file_tidemark_v1_audit_proto_depIdxs = []int32{
 	6, // 0: tidemark.v1.Span.entry:type_name -> tidemark.v1.LedgerEntry
@@ -517,13 +528,14 @@ var file_tidemark_v1_audit_proto_depIdxs = []int32{
 	2, // 2: tidemark.v1.Progress.tables:type_name -> tidemark.v1.TableProgress
 	3, // 3: tidemark.v1.Progress.periods:type_name -> tidemark.v1.SelectionPeriod
 	4, // 4: tidemark.v1.Progress.partitions:type_name -> tidemark.v1.PartitionMarks
-	8, // 5: tidemark.v1.SelectionPeriod.selection:type_name -> tidemark.v1.Selection
-	5, // 6: tidemark.v1.PartitionMarks.marks:type_name -> tidemark.v1.Mark
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	8, // 5: tidemark.v1.Progress.shapes:type_name -> tidemark.v1.Shape
+	9, // 6: tidemark.v1.SelectionPeriod.selection:type_name -> tidemark.v1.Selection
+	5, // 7: tidemark.v1.PartitionMarks.marks:type_name -> tidemark.v1.Mark
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_tidemark_v1_audit_proto_init() }

@@ -255,7 +255,8 @@ type StageStatus struct {
 	Source string                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
 	Stage  string                 `protobuf:"bytes,2,opt,name=stage,proto3" json:"stage,omitempty"`
 	// Unset until the source has reported. For the stage "source" it is the time
-	// of the last transaction read.
+	// of the last transaction read. Once all that a retired source published has
+	// reached the stage, it is the present.
 	Watermark    *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=watermark,proto3" json:"watermark,omitempty"`
 	DelaySeconds float64                `protobuf:"fixed64,4,opt,name=delay_seconds,json=delaySeconds,proto3" json:"delay_seconds,omitempty"`
 	// Changes that have reached the stage since quality began to follow the source.
@@ -752,7 +753,11 @@ type StatusResponse struct {
 	// Those that are open.
 	Incidents []*Incident `protobuf:"bytes,3,rep,name=incidents,proto3" json:"incidents,omitempty"`
 	// What keeps quality itself from working.
-	Problems      []string `protobuf:"bytes,4,rep,name=problems,proto3" json:"problems,omitempty"`
+	Problems []string        `protobuf:"bytes,4,rep,name=problems,proto3" json:"problems,omitempty"`
+	Sources  []*SourceStatus `protobuf:"bytes,5,rep,name=sources,proto3" json:"sources,omitempty"`
+	// The first 100 by name, of drifted_tables.
+	SchemaDrifts  []*SchemaDrift `protobuf:"bytes,6,rep,name=schema_drifts,json=schemaDrifts,proto3" json:"schema_drifts,omitempty"`
+	DriftedTables uint32         `protobuf:"varint,7,opt,name=drifted_tables,json=driftedTables,proto3" json:"drifted_tables,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -815,6 +820,221 @@ func (x *StatusResponse) GetProblems() []string {
 	return nil
 }
 
+func (x *StatusResponse) GetSources() []*SourceStatus {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
+}
+
+func (x *StatusResponse) GetSchemaDrifts() []*SchemaDrift {
+	if x != nil {
+		return x.SchemaDrifts
+	}
+	return nil
+}
+
+func (x *StatusResponse) GetDriftedTables() uint32 {
+	if x != nil {
+		return x.DriftedTables
+	}
+	return 0
+}
+
+// SchemaDrift is a logical table whose shards differ in their columns or key.
+type SchemaDrift struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Database string                 `protobuf:"bytes,1,opt,name=database,proto3" json:"database,omitempty"`
+	Table    string                 `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	// The commonest comes first.
+	Groups        []*ShardGroup `protobuf:"bytes,3,rep,name=groups,proto3" json:"groups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SchemaDrift) Reset() {
+	*x = SchemaDrift{}
+	mi := &file_tidemark_v1_quality_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SchemaDrift) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SchemaDrift) ProtoMessage() {}
+
+func (x *SchemaDrift) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_quality_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SchemaDrift.ProtoReflect.Descriptor instead.
+func (*SchemaDrift) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *SchemaDrift) GetDatabase() string {
+	if x != nil {
+		return x.Database
+	}
+	return ""
+}
+
+func (x *SchemaDrift) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *SchemaDrift) GetGroups() []*ShardGroup {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+// ShardGroup is the shards of a logical table that have one shape.
+type ShardGroup struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Count uint32                 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// The first 20 by source and name.
+	Shards []*Shard `protobuf:"bytes,2,rep,name=shards,proto3" json:"shards,omitempty"`
+	// What these have that the first group has not, and the reverse. Both are empty
+	// if only the order differs, or the columns were too many for the ledger.
+	Has           []string `protobuf:"bytes,3,rep,name=has,proto3" json:"has,omitempty"`
+	Lacks         []string `protobuf:"bytes,4,rep,name=lacks,proto3" json:"lacks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShardGroup) Reset() {
+	*x = ShardGroup{}
+	mi := &file_tidemark_v1_quality_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShardGroup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShardGroup) ProtoMessage() {}
+
+func (x *ShardGroup) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_quality_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShardGroup.ProtoReflect.Descriptor instead.
+func (*ShardGroup) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ShardGroup) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *ShardGroup) GetShards() []*Shard {
+	if x != nil {
+		return x.Shards
+	}
+	return nil
+}
+
+func (x *ShardGroup) GetHas() []string {
+	if x != nil {
+		return x.Has
+	}
+	return nil
+}
+
+func (x *ShardGroup) GetLacks() []string {
+	if x != nil {
+		return x.Lacks
+	}
+	return nil
+}
+
+type Shard struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Source        string                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	Database      string                 `protobuf:"bytes,2,opt,name=database,proto3" json:"database,omitempty"`
+	Table         string                 `protobuf:"bytes,3,opt,name=table,proto3" json:"table,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Shard) Reset() {
+	*x = Shard{}
+	mi := &file_tidemark_v1_quality_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Shard) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Shard) ProtoMessage() {}
+
+func (x *Shard) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_quality_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Shard.ProtoReflect.Descriptor instead.
+func (*Shard) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Shard) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Shard) GetDatabase() string {
+	if x != nil {
+		return x.Database
+	}
+	return ""
+}
+
+func (x *Shard) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
 type TableStatus struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Database string                 `protobuf:"bytes,1,opt,name=database,proto3" json:"database,omitempty"`
@@ -828,7 +1048,7 @@ type TableStatus struct {
 
 func (x *TableStatus) Reset() {
 	*x = TableStatus{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[9]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -840,7 +1060,7 @@ func (x *TableStatus) String() string {
 func (*TableStatus) ProtoMessage() {}
 
 func (x *TableStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[9]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -853,7 +1073,7 @@ func (x *TableStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableStatus.ProtoReflect.Descriptor instead.
 func (*TableStatus) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{9}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TableStatus) GetDatabase() string {
@@ -902,7 +1122,7 @@ type Drift struct {
 
 func (x *Drift) Reset() {
 	*x = Drift{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[10]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -914,7 +1134,7 @@ func (x *Drift) String() string {
 func (*Drift) ProtoMessage() {}
 
 func (x *Drift) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[10]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -927,7 +1147,7 @@ func (x *Drift) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drift.ProtoReflect.Descriptor instead.
 func (*Drift) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{10}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Drift) GetColumn() string {
@@ -989,7 +1209,7 @@ type ListIncidentsRequest struct {
 
 func (x *ListIncidentsRequest) Reset() {
 	*x = ListIncidentsRequest{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[11]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1001,7 +1221,7 @@ func (x *ListIncidentsRequest) String() string {
 func (*ListIncidentsRequest) ProtoMessage() {}
 
 func (x *ListIncidentsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[11]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1014,7 +1234,7 @@ func (x *ListIncidentsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListIncidentsRequest.ProtoReflect.Descriptor instead.
 func (*ListIncidentsRequest) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{11}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListIncidentsRequest) GetAll() bool {
@@ -1033,7 +1253,7 @@ type ListIncidentsResponse struct {
 
 func (x *ListIncidentsResponse) Reset() {
 	*x = ListIncidentsResponse{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[12]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1045,7 +1265,7 @@ func (x *ListIncidentsResponse) String() string {
 func (*ListIncidentsResponse) ProtoMessage() {}
 
 func (x *ListIncidentsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[12]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1058,7 +1278,7 @@ func (x *ListIncidentsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListIncidentsResponse.ProtoReflect.Descriptor instead.
 func (*ListIncidentsResponse) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{12}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListIncidentsResponse) GetIncidents() []*Incident {
@@ -1078,7 +1298,7 @@ type AcknowledgeRequest struct {
 
 func (x *AcknowledgeRequest) Reset() {
 	*x = AcknowledgeRequest{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[13]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1090,7 +1310,7 @@ func (x *AcknowledgeRequest) String() string {
 func (*AcknowledgeRequest) ProtoMessage() {}
 
 func (x *AcknowledgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[13]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1103,7 +1323,7 @@ func (x *AcknowledgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcknowledgeRequest.ProtoReflect.Descriptor instead.
 func (*AcknowledgeRequest) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{13}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *AcknowledgeRequest) GetId() []string {
@@ -1129,7 +1349,7 @@ type AcknowledgeResponse struct {
 
 func (x *AcknowledgeResponse) Reset() {
 	*x = AcknowledgeResponse{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[14]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1141,7 +1361,7 @@ func (x *AcknowledgeResponse) String() string {
 func (*AcknowledgeResponse) ProtoMessage() {}
 
 func (x *AcknowledgeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[14]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1154,7 +1374,7 @@ func (x *AcknowledgeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcknowledgeResponse.ProtoReflect.Descriptor instead.
 func (*AcknowledgeResponse) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{14}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *AcknowledgeResponse) GetIncidents() []*Incident {
@@ -1174,7 +1394,7 @@ type RepairRequest struct {
 
 func (x *RepairRequest) Reset() {
 	*x = RepairRequest{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[15]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1186,7 +1406,7 @@ func (x *RepairRequest) String() string {
 func (*RepairRequest) ProtoMessage() {}
 
 func (x *RepairRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[15]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1199,7 +1419,7 @@ func (x *RepairRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairRequest.ProtoReflect.Descriptor instead.
 func (*RepairRequest) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{15}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RepairRequest) GetId() []string {
@@ -1219,7 +1439,7 @@ type RepairResponse struct {
 
 func (x *RepairResponse) Reset() {
 	*x = RepairResponse{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[16]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1231,7 +1451,7 @@ func (x *RepairResponse) String() string {
 func (*RepairResponse) ProtoMessage() {}
 
 func (x *RepairResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[16]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1244,7 +1464,7 @@ func (x *RepairResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairResponse.ProtoReflect.Descriptor instead.
 func (*RepairResponse) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{16}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RepairResponse) GetIncidents() []*Incident {
@@ -1258,7 +1478,7 @@ var File_tidemark_v1_quality_proto protoreflect.FileDescriptor
 
 const file_tidemark_v1_quality_proto_rawDesc = "" +
 	"\n" +
-	"\x19tidemark/v1/quality.proto\x12\vtidemark.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb0\x01\n" +
+	"\x19tidemark/v1/quality.proto\x12\vtidemark.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19tidemark/v1/control.proto\"\xb0\x01\n" +
 	"\fReadyRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x03(\tR\x05table\x12\x14\n" +
 	"\x05until\x18\x02 \x01(\tR\x05until\x12\x10\n" +
@@ -1325,12 +1545,29 @@ const file_tidemark_v1_quality_proto_rawDesc = "" +
 	"\x03uow\x18\x03 \x01(\x04R\x03uow\x12\x17\n" +
 	"\aheld_by\x18\x04 \x01(\tR\x06heldBy\"%\n" +
 	"\rStatusRequest\x12\x14\n" +
-	"\x05table\x18\x01 \x03(\tR\x05table\"\xc5\x01\n" +
+	"\x05table\x18\x01 \x03(\tR\x05table\"\xe0\x02\n" +
 	"\x0eStatusResponse\x120\n" +
 	"\x06stages\x18\x01 \x03(\v2\x18.tidemark.v1.StageStatusR\x06stages\x120\n" +
 	"\x06tables\x18\x02 \x03(\v2\x18.tidemark.v1.TableStatusR\x06tables\x123\n" +
 	"\tincidents\x18\x03 \x03(\v2\x15.tidemark.v1.IncidentR\tincidents\x12\x1a\n" +
-	"\bproblems\x18\x04 \x03(\tR\bproblems\"\x9b\x01\n" +
+	"\bproblems\x18\x04 \x03(\tR\bproblems\x123\n" +
+	"\asources\x18\x05 \x03(\v2\x19.tidemark.v1.SourceStatusR\asources\x12=\n" +
+	"\rschema_drifts\x18\x06 \x03(\v2\x18.tidemark.v1.SchemaDriftR\fschemaDrifts\x12%\n" +
+	"\x0edrifted_tables\x18\a \x01(\rR\rdriftedTables\"p\n" +
+	"\vSchemaDrift\x12\x1a\n" +
+	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12\x14\n" +
+	"\x05table\x18\x02 \x01(\tR\x05table\x12/\n" +
+	"\x06groups\x18\x03 \x03(\v2\x17.tidemark.v1.ShardGroupR\x06groups\"v\n" +
+	"\n" +
+	"ShardGroup\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\rR\x05count\x12*\n" +
+	"\x06shards\x18\x02 \x03(\v2\x12.tidemark.v1.ShardR\x06shards\x12\x10\n" +
+	"\x03has\x18\x03 \x03(\tR\x03has\x12\x14\n" +
+	"\x05lacks\x18\x04 \x03(\tR\x05lacks\"Q\n" +
+	"\x05Shard\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1a\n" +
+	"\bdatabase\x18\x02 \x01(\tR\bdatabase\x12\x14\n" +
+	"\x05table\x18\x03 \x01(\tR\x05table\"\x9b\x01\n" +
 	"\vTableStatus\x12\x1a\n" +
 	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x120\n" +
@@ -1379,7 +1616,7 @@ func file_tidemark_v1_quality_proto_rawDescGZIP() []byte {
 	return file_tidemark_v1_quality_proto_rawDescData
 }
 
-var file_tidemark_v1_quality_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_tidemark_v1_quality_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_tidemark_v1_quality_proto_goTypes = []any{
 	(*ReadyRequest)(nil),          // 0: tidemark.v1.ReadyRequest
 	(*ReadyResponse)(nil),         // 1: tidemark.v1.ReadyResponse
@@ -1390,54 +1627,62 @@ var file_tidemark_v1_quality_proto_goTypes = []any{
 	(*SourceCursor)(nil),          // 6: tidemark.v1.SourceCursor
 	(*StatusRequest)(nil),         // 7: tidemark.v1.StatusRequest
 	(*StatusResponse)(nil),        // 8: tidemark.v1.StatusResponse
-	(*TableStatus)(nil),           // 9: tidemark.v1.TableStatus
-	(*Drift)(nil),                 // 10: tidemark.v1.Drift
-	(*ListIncidentsRequest)(nil),  // 11: tidemark.v1.ListIncidentsRequest
-	(*ListIncidentsResponse)(nil), // 12: tidemark.v1.ListIncidentsResponse
-	(*AcknowledgeRequest)(nil),    // 13: tidemark.v1.AcknowledgeRequest
-	(*AcknowledgeResponse)(nil),   // 14: tidemark.v1.AcknowledgeResponse
-	(*RepairRequest)(nil),         // 15: tidemark.v1.RepairRequest
-	(*RepairResponse)(nil),        // 16: tidemark.v1.RepairResponse
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*SchemaDrift)(nil),           // 9: tidemark.v1.SchemaDrift
+	(*ShardGroup)(nil),            // 10: tidemark.v1.ShardGroup
+	(*Shard)(nil),                 // 11: tidemark.v1.Shard
+	(*TableStatus)(nil),           // 12: tidemark.v1.TableStatus
+	(*Drift)(nil),                 // 13: tidemark.v1.Drift
+	(*ListIncidentsRequest)(nil),  // 14: tidemark.v1.ListIncidentsRequest
+	(*ListIncidentsResponse)(nil), // 15: tidemark.v1.ListIncidentsResponse
+	(*AcknowledgeRequest)(nil),    // 16: tidemark.v1.AcknowledgeRequest
+	(*AcknowledgeResponse)(nil),   // 17: tidemark.v1.AcknowledgeResponse
+	(*RepairRequest)(nil),         // 18: tidemark.v1.RepairRequest
+	(*RepairResponse)(nil),        // 19: tidemark.v1.RepairResponse
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*SourceStatus)(nil),          // 21: tidemark.v1.SourceStatus
 }
 var file_tidemark_v1_quality_proto_depIdxs = []int32{
-	17, // 0: tidemark.v1.ReadyResponse.watermark:type_name -> google.protobuf.Timestamp
-	17, // 1: tidemark.v1.ReadyResponse.since:type_name -> google.protobuf.Timestamp
-	17, // 2: tidemark.v1.ReadyResponse.until:type_name -> google.protobuf.Timestamp
+	20, // 0: tidemark.v1.ReadyResponse.watermark:type_name -> google.protobuf.Timestamp
+	20, // 1: tidemark.v1.ReadyResponse.since:type_name -> google.protobuf.Timestamp
+	20, // 2: tidemark.v1.ReadyResponse.until:type_name -> google.protobuf.Timestamp
 	2,  // 3: tidemark.v1.ReadyResponse.stages:type_name -> tidemark.v1.StageStatus
 	3,  // 4: tidemark.v1.ReadyResponse.incidents:type_name -> tidemark.v1.Incident
 	3,  // 5: tidemark.v1.ReadyResponse.exceptions:type_name -> tidemark.v1.Incident
-	17, // 6: tidemark.v1.StageStatus.watermark:type_name -> google.protobuf.Timestamp
-	17, // 7: tidemark.v1.Incident.first_time:type_name -> google.protobuf.Timestamp
-	17, // 8: tidemark.v1.Incident.last_time:type_name -> google.protobuf.Timestamp
-	17, // 9: tidemark.v1.Incident.opened:type_name -> google.protobuf.Timestamp
-	17, // 10: tidemark.v1.Incident.updated:type_name -> google.protobuf.Timestamp
+	20, // 6: tidemark.v1.StageStatus.watermark:type_name -> google.protobuf.Timestamp
+	20, // 7: tidemark.v1.Incident.first_time:type_name -> google.protobuf.Timestamp
+	20, // 8: tidemark.v1.Incident.last_time:type_name -> google.protobuf.Timestamp
+	20, // 9: tidemark.v1.Incident.opened:type_name -> google.protobuf.Timestamp
+	20, // 10: tidemark.v1.Incident.updated:type_name -> google.protobuf.Timestamp
 	6,  // 11: tidemark.v1.CursorResponse.cursors:type_name -> tidemark.v1.SourceCursor
 	2,  // 12: tidemark.v1.StatusResponse.stages:type_name -> tidemark.v1.StageStatus
-	9,  // 13: tidemark.v1.StatusResponse.tables:type_name -> tidemark.v1.TableStatus
+	12, // 13: tidemark.v1.StatusResponse.tables:type_name -> tidemark.v1.TableStatus
 	3,  // 14: tidemark.v1.StatusResponse.incidents:type_name -> tidemark.v1.Incident
-	2,  // 15: tidemark.v1.TableStatus.stages:type_name -> tidemark.v1.StageStatus
-	10, // 16: tidemark.v1.TableStatus.drift:type_name -> tidemark.v1.Drift
-	3,  // 17: tidemark.v1.ListIncidentsResponse.incidents:type_name -> tidemark.v1.Incident
-	3,  // 18: tidemark.v1.AcknowledgeResponse.incidents:type_name -> tidemark.v1.Incident
-	3,  // 19: tidemark.v1.RepairResponse.incidents:type_name -> tidemark.v1.Incident
-	0,  // 20: tidemark.v1.QualityService.Ready:input_type -> tidemark.v1.ReadyRequest
-	4,  // 21: tidemark.v1.QualityService.Cursor:input_type -> tidemark.v1.CursorRequest
-	7,  // 22: tidemark.v1.QualityService.Status:input_type -> tidemark.v1.StatusRequest
-	11, // 23: tidemark.v1.QualityService.ListIncidents:input_type -> tidemark.v1.ListIncidentsRequest
-	13, // 24: tidemark.v1.QualityService.Acknowledge:input_type -> tidemark.v1.AcknowledgeRequest
-	15, // 25: tidemark.v1.QualityService.Repair:input_type -> tidemark.v1.RepairRequest
-	1,  // 26: tidemark.v1.QualityService.Ready:output_type -> tidemark.v1.ReadyResponse
-	5,  // 27: tidemark.v1.QualityService.Cursor:output_type -> tidemark.v1.CursorResponse
-	8,  // 28: tidemark.v1.QualityService.Status:output_type -> tidemark.v1.StatusResponse
-	12, // 29: tidemark.v1.QualityService.ListIncidents:output_type -> tidemark.v1.ListIncidentsResponse
-	14, // 30: tidemark.v1.QualityService.Acknowledge:output_type -> tidemark.v1.AcknowledgeResponse
-	16, // 31: tidemark.v1.QualityService.Repair:output_type -> tidemark.v1.RepairResponse
-	26, // [26:32] is the sub-list for method output_type
-	20, // [20:26] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	21, // 15: tidemark.v1.StatusResponse.sources:type_name -> tidemark.v1.SourceStatus
+	9,  // 16: tidemark.v1.StatusResponse.schema_drifts:type_name -> tidemark.v1.SchemaDrift
+	10, // 17: tidemark.v1.SchemaDrift.groups:type_name -> tidemark.v1.ShardGroup
+	11, // 18: tidemark.v1.ShardGroup.shards:type_name -> tidemark.v1.Shard
+	2,  // 19: tidemark.v1.TableStatus.stages:type_name -> tidemark.v1.StageStatus
+	13, // 20: tidemark.v1.TableStatus.drift:type_name -> tidemark.v1.Drift
+	3,  // 21: tidemark.v1.ListIncidentsResponse.incidents:type_name -> tidemark.v1.Incident
+	3,  // 22: tidemark.v1.AcknowledgeResponse.incidents:type_name -> tidemark.v1.Incident
+	3,  // 23: tidemark.v1.RepairResponse.incidents:type_name -> tidemark.v1.Incident
+	0,  // 24: tidemark.v1.QualityService.Ready:input_type -> tidemark.v1.ReadyRequest
+	4,  // 25: tidemark.v1.QualityService.Cursor:input_type -> tidemark.v1.CursorRequest
+	7,  // 26: tidemark.v1.QualityService.Status:input_type -> tidemark.v1.StatusRequest
+	14, // 27: tidemark.v1.QualityService.ListIncidents:input_type -> tidemark.v1.ListIncidentsRequest
+	16, // 28: tidemark.v1.QualityService.Acknowledge:input_type -> tidemark.v1.AcknowledgeRequest
+	18, // 29: tidemark.v1.QualityService.Repair:input_type -> tidemark.v1.RepairRequest
+	1,  // 30: tidemark.v1.QualityService.Ready:output_type -> tidemark.v1.ReadyResponse
+	5,  // 31: tidemark.v1.QualityService.Cursor:output_type -> tidemark.v1.CursorResponse
+	8,  // 32: tidemark.v1.QualityService.Status:output_type -> tidemark.v1.StatusResponse
+	15, // 33: tidemark.v1.QualityService.ListIncidents:output_type -> tidemark.v1.ListIncidentsResponse
+	17, // 34: tidemark.v1.QualityService.Acknowledge:output_type -> tidemark.v1.AcknowledgeResponse
+	19, // 35: tidemark.v1.QualityService.Repair:output_type -> tidemark.v1.RepairResponse
+	30, // [30:36] is the sub-list for method output_type
+	24, // [24:30] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_tidemark_v1_quality_proto_init() }
@@ -1445,13 +1690,14 @@ func file_tidemark_v1_quality_proto_init() {
 	if File_tidemark_v1_quality_proto != nil {
 		return
 	}
+	file_tidemark_v1_control_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tidemark_v1_quality_proto_rawDesc), len(file_tidemark_v1_quality_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
