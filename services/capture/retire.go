@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
-	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/sdk/topic"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/control"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
@@ -21,47 +19,6 @@ import (
 // retireTries allows for a running capture that fences the command in turn.
 const retireTries = 5
 
-// Ending is the instant after which a source has no change.
-type Ending struct {
-	// word is "now" or "watermark", which are settled once capture is fenced.
-	word string
-	at   change.Micros
-}
-
-// ParseEnding reads "now", "watermark" or a time in RFC 3339.
-func ParseEnding(text string) (Ending, error) {
-	if text == "now" || text == "watermark" {
-		return Ending{word: text}, nil
-	}
-	at, err := time.Parse(time.RFC3339Nano, text)
-	if err != nil || at.Year() <= 1970 {
-		return Ending{}, fmt.Errorf("%.40q must be watermark, now, or an RFC 3339 time after 1970 with its zone, such as 2027-01-01T23:59:59Z", text)
-	}
-	return Ending{at: change.MicrosOf(at)}, nil
-}
-
-// settle returns the instant, given a source's last checkpoint or nil.
-func (e Ending) settle(cp *tidemarkv1.Checkpoint, now change.Micros) (change.Micros, error) {
-	last, retired := change.Micros(cp.GetTime()), change.Micros(cp.GetRetired())
-	show := func(m change.Micros) string { return m.Time().Format(time.RFC3339Nano) }
-	switch {
-	case retired != 0 && (e.word != "" || e.at == retired):
-		return retired, nil
-	case retired != 0:
-		return 0, fmt.Errorf("it was already retired, at %s", show(retired))
-	case e.word == "watermark":
-		return max(last, change.Micros(cp.GetWatermark()), control.Beginning), nil
-	case e.word == "now":
-		return max(last, now), nil
-	case e.at > now:
-		return 0, fmt.Errorf("%s is in the future; retire the source once its writes have ended", show(e.at))
-	case e.at < last:
-		return 0, fmt.Errorf("capture has read a transaction of %s, which is after %s; give a later instant, or --at watermark", show(last), show(e.at))
-	default:
-		return e.at, nil
-	}
-}
-
 // Retire ends a source for good, and fences its capture. It also returns whether
 // some time before the end is left unproved.
 func (o *Operator) Retire(ctx context.Context, name string, ending Ending, reason string) (status *tidemarkv1.SourceStatus, gap bool, err error) {
@@ -70,7 +27,7 @@ func (o *Operator) Retire(ctx context.Context, name string, ending Ending, reaso
 		return nil, false, err
 	}
 	// A refusal that is already certain should not interrupt capture.
-	_, err = ending.settle(cp, change.MicrosOf(time.Now()))
+	_, err = o.instant(ctx, name, ending, cp, false)
 	requests := o.requests.Of(name)
 	if err == nil && requests.State() != control.Retired {
 		requests.Retirement, err = o.retire(ctx, name, ending, reason)
@@ -107,7 +64,7 @@ func (o *Operator) commitRetirement(ctx context.Context, name string, ending End
 	if err != nil {
 		return err
 	}
-	at, err := ending.settle(cp, change.MicrosOf(time.Now()))
+	at, err := o.instant(ctx, name, ending, cp, true)
 	if err != nil {
 		return err
 	}

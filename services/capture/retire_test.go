@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
+	"github.com/tidemark-cdc/tidemark/sdk/change"
 )
 
 func TestTheInstantOfRetirement(t *testing.T) {
@@ -26,12 +27,12 @@ func TestTheInstantOfRetirement(t *testing.T) {
 		{Ending{word: "now"}, cut, "110 <nil>"},
 		{Ending{word: "now"}, retired, "60 <nil>"},
 		{Ending{at: 10}, idle, "10 <nil>"},
-		{Ending{at: 9}, idle, "has read a transaction"},
+		{Ending{at: 9}, idle, "has published changes"},
 		{Ending{at: 101}, idle, "in the future"},
 		{Ending{at: 60}, retired, "60 <nil>"},
 		{Ending{at: 70}, retired, "already retired"},
 	} {
-		if got := fmt.Sprintln(c.ending.settle(c.cp, now)); !strings.Contains(got, c.want) {
+		if got := fmt.Sprintln(c.ending.settle(c.cp, change.Micros(c.cp.GetTime()), now)); !strings.Contains(got, c.want) {
 			t.Errorf("%+v after %v gives %s, want %s", c.ending, c.cp, got, c.want)
 		}
 	}

@@ -2,6 +2,7 @@ package quality
 
 import (
 	"context"
+	"math"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -16,8 +17,8 @@ var (
 	incidentsMetric = describe("open_incidents", "Incidents that are neither resolved nor acknowledged.", "source", "kind")
 	problemsMetric  = describe("problems", "Tasks of quality itself that are failing.")
 	pausedMetric    = describe("source_paused", "1 while an operator has the source paused.", "source")
-	expiryMetric    = describe("log_expiry_timestamp_seconds", "The soonest that MySQL may purge a log that capture has yet to read.", "source")
-	retentionMetric = describe("log_retention_seconds", "How long MySQL keeps a log after its last write.", "source")
+	expiryMetric    = describe("log_expiry_timestamp_seconds", "The soonest that MySQL may purge a log that capture has yet to read; +Inf if never or unknown.", "source")
+	retentionMetric = describe("log_retention_seconds", "How long MySQL keeps a log after its last write; 0 if for ever or unknown.", "source")
 	driftMetric     = describe("drifted_tables", "Logical tables whose shards differ in their columns or key.")
 )
 
@@ -68,8 +69,10 @@ func collectSource(out chan<- prometheus.Metric, s *tidemarkv1.SourceStatus) {
 		paused = 1
 	}
 	out <- prometheus.MustNewConstMetric(pausedMetric, prometheus.GaugeValue, paused, s.GetSource())
+	expiry := math.Inf(1)
 	if s.GetLogsExpire() != nil {
-		out <- prometheus.MustNewConstMetric(expiryMetric, prometheus.GaugeValue, float64(s.GetLogsExpire().GetSeconds()), s.GetSource())
-		out <- prometheus.MustNewConstMetric(retentionMetric, prometheus.GaugeValue, s.GetLogRetentionSeconds(), s.GetSource())
+		expiry = float64(s.GetLogsExpire().GetSeconds())
 	}
+	out <- prometheus.MustNewConstMetric(expiryMetric, prometheus.GaugeValue, expiry, s.GetSource())
+	out <- prometheus.MustNewConstMetric(retentionMetric, prometheus.GaugeValue, s.GetLogRetentionSeconds(), s.GetSource())
 }

@@ -81,7 +81,7 @@ func TestCheckListsEveryProblemAndItsFixesWork(t *testing.T) {
 		Topics []struct{ Name string }
 	}
 	must(t, json.Unmarshal([]byte(out), &report))
-	if code != 0 || !report.OK || len(report.Topics) != 7 || strings.Contains(out, `"problem"`) {
+	if code != 0 || !report.OK || len(report.Topics) != 8 || strings.Contains(out, `"problem"`) {
 		t.Errorf("after the fixes, check exits with %d and prints %s", code, out)
 	}
 	topics, err := p.admin().ListTopics(t.Context())

@@ -148,7 +148,7 @@ func TestASourceIsAddedPausedAndRetired(t *testing.T) {
 	j.await("ready", "t", working, "")
 	p.expectQuery("SELECT count() FROM @.history WHERE after LIKE '%while paused%'", "1")
 
-	expectPhrases(t, p.operate(1, "retire", "other", "--at", paused.Format(time.RFC3339Nano)), "capture has read a transaction")
+	expectPhrases(t, p.operate(1, "retire", "other", "--at", paused.Format(time.RFC3339Nano)), "it has published changes up to")
 	expectPhrases(t, p.operate(1, "retire", "other", "--at", time.Now().Add(time.Hour).Format(time.RFC3339)), "in the future")
 	expectPhrases(t, p.operate(1, "retire", "other"), "--at must say")
 	capture.Kill()
@@ -215,7 +215,10 @@ func TestRetiringUnderACaptureAndBehindQualitysBack(t *testing.T) {
 	p.loader()
 	j.await("ready", "t", later, "&since="+stamp(later))
 
-	p.operate(0, "retire", "main", "--at", "watermark")
+	// Transactions that were read and not published do not count against an instant.
+	p.execIn("", "CREATE DATABASE not_"+p.name)
+	p.awaitCapture()
+	p.operate(0, "retire", "main", "--at", early.Format(time.RFC3339Nano))
 	eventually(t, func() error {
 		if count := strings.Count(capture.Log(), "this source was retired"); count != 3 {
 			return fmt.Errorf("capture knows of %d retirements", count)
