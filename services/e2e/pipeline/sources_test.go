@@ -189,9 +189,10 @@ func TestRetiringUnderACaptureAndBehindQualitysBack(t *testing.T) {
 	running := []string{p.entry("@.*"), p.sibling("twin", sharedMySQL).entry("@.*"), p.sibling("forgotten", sharedMySQL).entry("@.*")}
 	capture, file := p.captureAll(p.sourcesFile(running...)), p.sourcesFile(append(running, "- name: silent\n")...)
 	p.threeRows("t")
-	p.awaitCapture()
 	early := time.Now()
-	p.sibling("forgotten", sharedMySQL).awaitCheckpoint(func(cp *tidemarkv1.Checkpoint) bool { return cp.GetWatermark() > early.UnixMicro() })
+	for _, name := range []string{"forgotten", "twin"} {
+		p.sibling(name, sharedMySQL).awaitCheckpoint(func(cp *tidemarkv1.Checkpoint) bool { return cp.GetWatermark() > early.UnixMicro() })
+	}
 	p.operate(0, "retire", "forgotten", "--at", "watermark")
 	p.expireLedger("forgotten")
 
