@@ -1,0 +1,266 @@
+package catalog
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
+)
+
+// scope is what an edit is carried out under.
+type scope struct {
+	dialect Dialect
+	session binlog.Session
+	table   change.Name
+	// databaseCharset is the default of the table's database, or empty.
+	databaseCharset string
+	// shown says that the server may have written the text, as for SHOW CREATE TABLE.
+	shown bool
+	// live is the server, where the text is its account of a table that it has now.
+	live *reader
+}
+
+// placed is a column of the new shape, with the name that it had. That is
+// empty for one that is added.
+type placed struct {
+	column
+	was string
+}
+
+// reshape returns the shape that an edit gives.
+func (s *scope) reshape(old *shape, e *edit) (*shape, error) {
+	next := &shape{
+		Charset: cmp.Or(e.charset, e.conversion, old.Charset), Engine: cmp.Or(e.engine, old.Engine),
+		Versioned: (old.Versioned || e.addsVersioning) && !e.dropsVersioning,
+	}
+	if next.Charset == inherited {
+		next.Charset = s.databaseCharset
+	}
+	switch {
+	case e.conversion == inherited:
+		return nil, errors.New("servers differ in what CONVERT TO CHARACTER SET DEFAULT means")
+	case e.conversion != "" && e.conversion != next.Charset:
+		return nil, errors.New("it converts the table to one character set and makes another the default")
+	case e.period != nil:
+		next.Period = e.period
+	case !e.dropsPeriod:
+		next.Period = e.newNames(old.Period)
+	}
+	columns, err := s.editColumns(old, e, next.Charset)
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range columns {
+		next.Columns = append(next.Columns, c.column)
+	}
+	if next.Indexes, err = editIndexes(old, e, columns, next.Period); err != nil {
+		return nil, err
+	}
+	if err := s.settle(next); err != nil {
+		return nil, err
+	}
+	return next, next.seal()
+}
+
+func (s *scope) editColumns(old *shape, e *edit, tableCharset string) ([]placed, error) {
+	columns, err := s.keptColumns(old, e)
+	if err != nil {
+		return nil, err
+	}
+	// Columns are redefined where they are, and only then moved or added, in turn.
+	var arrivals []placed
+	var drafts []*columnDraft
+	for i := range e.columns {
+		draft := &e.columns[i]
+		defined, err := s.define(draft, tableCharset, e.conversion != "")
+		if err != nil {
+			return nil, fmt.Errorf("column `%s`: %w", draft.Name, err)
+		}
+		c := placed{defined, draft.replaces}
+		named := func(other placed) bool { return sameName(other.Name, c.Name) }
+		existed := findColumn(old.Columns, cmp.Or(c.was, c.Name)) >= 0
+		switch at := slices.IndexFunc(columns, func(other placed) bool { return sameName(other.was, c.was) }); {
+		case c.was == "" && draft.conditional && (existed || slices.ContainsFunc(arrivals, named)):
+			continue
+		case c.was == "":
+		case at >= 0 && !slices.ContainsFunc(arrivals, func(other placed) bool { return sameName(other.was, c.was) }):
+			columns[at] = c
+		case draft.conditional && !existed:
+			continue
+		default:
+			return nil, errNoColumn(c.was)
+		}
+		arrivals, drafts = append(arrivals, c), append(drafts, draft)
+	}
+	for i, c := range arrivals {
+		draft := drafts[i]
+		if c.was != "" && !draft.first && draft.after == "" {
+			continue
+		}
+		if c.was != "" {
+			columns = slices.DeleteFunc(columns, func(other placed) bool { return sameName(other.was, c.was) })
+		}
+		at := len(columns)
+		if draft.first {
+			at = 0
+		} else if draft.after != "" {
+			if at = 1 + slices.IndexFunc(columns, func(other placed) bool { return sameName(other.Name, draft.after) }); at == 0 {
+				return nil, errNoColumn(draft.after)
+			}
+		}
+		columns = slices.Insert(columns, at, c)
+	}
+	return columns, nil
+}
+
+// keptColumns returns the old columns that are not dropped, with all that
+// happens to them short of a new definition.
+func (s *scope) keptColumns(old *shape, e *edit) (columns []placed, err error) {
+	for _, c := range old.Columns {
+		redefined := slices.ContainsFunc(e.columns, func(draft columnDraft) bool { return sameName(draft.replaces, c.Name) })
+		if e.conversion != "" && !redefined {
+			if err := s.dialect.convert(&c, e.conversion); err != nil {
+				return nil, fmt.Errorf("column `%s`: %w", c.Name, err)
+			}
+		}
+		columns = append(columns, placed{c, c.Name})
+	}
+	with := func(t target, do func(at int)) {
+		if at := slices.IndexFunc(columns, func(c placed) bool { return sameName(c.was, t.name) }); at >= 0 {
+			do(at)
+		} else if !t.conditional {
+			err = errNoColumn(t.name)
+		}
+	}
+	for _, t := range e.droppedColumns {
+		with(t, func(at int) { columns = slices.Delete(columns, at, at+1) })
+	}
+	for _, r := range e.renamedColumns {
+		with(r.target, func(at int) { columns[at].Name = r.to })
+	}
+	for _, t := range e.hiddenColumns {
+		with(t, func(at int) { columns[at].Invisible = true })
+	}
+	for _, t := range e.shownColumns {
+		with(t, func(at int) { columns[at].Invisible = false })
+	}
+	return columns, err
+}
+
+func editIndexes(old *shape, e *edit, columns []placed, period []string) (indexes []index, err error) {
+	indexes = slices.Clone(old.Indexes)
+	for _, t := range e.droppedIndexes {
+		if indexes, _, _, err = takeIndex(indexes, t); err != nil {
+			return nil, err
+		}
+	}
+	if indexes, err = renameIndexes(indexes, e.renamedIndexes); err != nil {
+		return nil, err
+	}
+	kept := indexes[:0]
+	for _, x := range indexes {
+		onlyNamed := x.Parts == nil
+		if x.Parts, err = followColumns(old, x.Parts, columns); err != nil {
+			return nil, err
+		}
+		x.Hash = false // it is decided anew
+		x.Doubtful = x.Doubtful || slices.ContainsFunc(e.indexes, func(added indexDraft) bool { return x.mayGiveWayTo(added.index) })
+		if x.Parts != nil || onlyNamed {
+			kept = append(kept, x)
+		}
+	}
+	indexes = kept
+	for _, draft := range e.indexes {
+		x := draft.index
+		if x.Parts = slices.Clone(x.Parts); draft.withoutOverlaps && len(period) == 2 {
+			x.Parts = append(x.Parts, part{Column: period[1]}, part{Column: period[0]})
+		}
+		if draft.conditional {
+			surely := func(o index) bool { return o.isSurelyNamed(x.stem()) }
+			maybe := func(o index) bool { return o.mayBeNamed(x.stem()) }
+			if slices.ContainsFunc(old.Indexes, surely) && slices.ContainsFunc(indexes, surely) {
+				continue
+			}
+			x.Doubtful = slices.ContainsFunc(old.Indexes, maybe) || slices.ContainsFunc(indexes, maybe)
+		}
+		indexes = addIndex(indexes, x)
+	}
+	return indexes, nil
+}
+
+// renameIndexes renames all at once, so that two can swap names.
+func renameIndexes(indexes []index, renamings []renaming) ([]index, error) {
+	renamed := slices.Clone(indexes)
+	for _, r := range renamings {
+		_, taken, at, err := takeIndex(slices.Clone(indexes), r.target)
+		switch {
+		case err != nil:
+			return nil, err
+		case taken != nil:
+			renamed[at].Name, renamed[at].Guessed = r.to, false
+		case slices.ContainsFunc(indexes, func(x index) bool { return x.mayBeNamed(r.name) }):
+			return nil, fmt.Errorf("it renames the index `%s`, and the catalogue cannot tell which that is", r.name)
+		}
+	}
+	return renamed, nil
+}
+
+// followColumns returns the parts of an old index under their new names. A
+// column that is dropped and added again in one statement stays in it.
+func followColumns(old *shape, parts []part, columns []placed) (followed []part, err error) {
+	for _, p := range parts {
+		if p.Column == "" {
+			followed = append(followed, p)
+			continue
+		}
+		at := slices.IndexFunc(columns, func(c placed) bool { return sameName(cmp.Or(c.was, c.Name), p.Column) })
+		if at < 0 {
+			continue
+		}
+		before, after := old.Columns[findColumn(old.Columns, p.Column)], columns[at]
+		if after.was == "" && isString(after.Type) && p.Prefix == 0 {
+			if before.Type != change.Char && before.Type != change.VarChar {
+				return nil, fmt.Errorf("it replaces the indexed column `%s` by one of another type", p.Column)
+			}
+			p.Prefix = before.Length
+		}
+		followed = append(followed, part{after.Name, p.Prefix})
+	}
+	return followed, nil
+}
+
+// settle applies what columns and indexes imply for each other.
+func (s *scope) settle(next *shape) (err error) {
+	required := slices.Clone(next.Period)
+	for i := range next.Indexes {
+		x := &next.Indexes[i]
+		for j, p := range x.Parts {
+			if at := findColumn(next.Columns, p.Column); at >= 0 && !isText(next.Columns[at].Type) {
+				if c := next.Columns[at]; !isString(c.Type) || p.Prefix >= c.Length {
+					x.Parts[j].Prefix = 0
+				}
+			}
+			if x.Kind == primary {
+				required = append(required, p.Column)
+			}
+		}
+		hashes := s.dialect.MariaDB && x.Kind == unique && next.Engine != "memory" && next.Engine != "heap"
+		if x.Hash = x.Hash && hashes; hashes && !x.Hash && s.live == nil {
+			if x.Hash, err = next.outgrowsTree(*x); err != nil {
+				return err
+			}
+		}
+	}
+	for _, name := range required {
+		if at := findColumn(next.Columns, name); at >= 0 {
+			next.Columns[at].Nullable = false
+		}
+	}
+	if s.live == nil {
+		next.sortIndexes()
+	}
+	return nil
+}

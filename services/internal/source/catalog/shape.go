@@ -1,0 +1,134 @@
+package catalog
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+)
+
+// shape is all of a table that later DDL can bring to bear on its definition.
+// Once sealed it is immutable.
+type shape struct {
+	// Charset is the default for new columns. It and Engine are empty if not known.
+	Charset string   `json:"charset,omitempty"`
+	Engine  string   `json:"engine,omitempty"`
+	Columns []column `json:"columns"`
+	// Indexes are in the server's order, which decides the key of a table without a primary one.
+	Indexes []index `json:"indexes,omitempty"`
+	// Versioned marks MariaDB's system versioning.
+	Versioned bool `json:"versioned,omitempty"`
+	// Period has the columns of MariaDB's application-time period: start, then end.
+	Period []string `json:"period,omitempty"`
+
+	table   *Table
+	encoded string
+}
+
+type column struct {
+	change.Column
+	Virtual bool `json:"virtual,omitempty"`
+	// RowEnd marks the end of a versioned row's life, which is part of each unique key.
+	RowEnd bool `json:"row_end,omitempty"`
+}
+
+// sameName compares the names of columns, indexes and constraints.
+func sameName(a, b string) bool { return strings.EqualFold(a, b) }
+
+func findColumn(columns []column, name string) int {
+	return slices.IndexFunc(columns, func(c column) bool { return sameName(c.Name, name) })
+}
+
+func errNoColumn(name string) error {
+	return fmt.Errorf("it names the column `%s`, which the catalogue does not have", name)
+}
+
+// seal checks a shape, and derives what the log would say of it.
+func (s *shape) seal() error {
+	if len(s.Columns) == 0 {
+		return errors.New("it leaves the table without columns")
+	}
+	t := &Table{}
+	seen := map[string]bool{}
+	for _, c := range s.Columns {
+		if seen[strings.ToLower(c.Name)] {
+			return fmt.Errorf("it gives the table a second column `%s`", c.Name)
+		}
+		seen[strings.ToLower(c.Name)] = true
+		t.Columns = append(t.Columns, c.logged())
+	}
+	for _, x := range s.Indexes {
+		for _, p := range x.Parts {
+			if p.Column != "" && !seen[strings.ToLower(p.Column)] {
+				return errNoColumn(p.Column)
+			}
+		}
+		if x.Hash && x.Doubtful {
+			return errDoubtfulIndex
+		}
+		if x.Hash {
+			t.Hidden++
+		}
+	}
+	var err error
+	if t.Key, err = s.key(); err != nil {
+		return err
+	}
+	if s.Versioned {
+		end := slices.IndexFunc(s.Columns, func(c column) bool { return c.RowEnd })
+		if end < 0 {
+			for _, name := range []string{"row_start", "row_end"} {
+				t.Columns = append(t.Columns, change.Column{Name: name, Type: change.Timestamp, Scale: 6})
+			}
+			end = len(t.Columns) - 1
+		}
+		if t.Key != nil && !slices.Contains(t.Key, end) {
+			t.Key = append(t.Key, end)
+		}
+	}
+	encoded, err := json.Marshal(s)
+	s.table, s.encoded = t, string(encoded)
+	return err
+}
+
+func (c column) logged() change.Column {
+	logged := c.Column
+	if c.Charset == binaryCharset && isString(c.Type) {
+		logged.Type, logged.Charset = binaryTypes[c.Type], ""
+	}
+	return logged
+}
+
+var errDoubtfulIndex = errors.New("the table's key or hidden columns depend on an index that may or may not exist")
+
+// key returns the primary key, or else the first unique key that the server takes for one.
+func (s *shape) key() ([]int, error) {
+	// An index without parts, which Revert knows only by name, may stand anywhere.
+	if slices.ContainsFunc(s.Indexes, func(x index) bool { return x.Parts == nil }) && s.Indexes[0].Kind != primary {
+		return nil, errDoubtfulIndex
+	}
+	for _, x := range s.Indexes {
+		var key []int
+		suits := x.Kind != plain && !x.Hash
+		for _, p := range x.Parts {
+			i := findColumn(s.Columns, p.Column)
+			suits = suits && i >= 0 && (x.Kind == primary || !s.Columns[i].Nullable && !s.Columns[i].Virtual && p.coversAllOf(s.Columns[i]))
+			key = append(key, i)
+		}
+		switch {
+		case suits && x.Doubtful:
+			return nil, errDoubtfulIndex
+		case suits:
+			return key, nil
+		}
+	}
+	return nil, nil
+}
+
+func (p part) coversAllOf(c column) bool {
+	_, size := characterBytes(c.Charset)
+	return p.Prefix == 0 && !isText(c.Type) || c.Type == change.TinyText && p.Prefix*size == textBytes(c.Type)
+}

@@ -1,0 +1,111 @@
+package catalog
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/statement"
+)
+
+// DDL is a logged statement. One that defines nothing is passed over.
+type DDL struct {
+	// SQL is in UTF-8.
+	SQL []byte
+	// Database is the session's default.
+	Database string
+	Session  binlog.Session
+}
+
+// step is a statement that is being applied or reverted. Its names are folded.
+type step struct {
+	statement.Statement
+	statement.Head
+	ddl  DDL
+	live *reader
+	// err is why a table that the statement defines became unknown.
+	err error
+}
+
+func (c *Catalog) newStep(ddl DDL) *step {
+	mode := ddl.Session.SQLMode
+	if c.dialect.MariaDB {
+		mode |= statement.MariaDB
+	}
+	s := &step{ddl: ddl}
+	s.Statement, s.Head = statement.Dissect(ddl.SQL, ddl.Database, mode)
+	if s.Action == statement.CreateView || s.Action == statement.DropViews {
+		for p := c.parser(s); p.err == nil && (s.Names == nil || s.Action == statement.DropViews && p.Accept(",")); {
+			if name := p.tableName(ddl.Database); p.err == nil {
+				s.Names = append(s.Names, name)
+			}
+		}
+	}
+	for i, name := range s.Names {
+		s.Names[i] = c.dialect.fold(name)
+	}
+	for i, r := range s.Renames {
+		s.Renames[i] = statement.Rename{From: c.dialect.fold(r.From), To: c.dialect.fold(r.To)}
+	}
+	return s
+}
+
+func (c *Catalog) parser(s *step) *parser {
+	p := &parser{Lexer: s.Rest, dialect: c.dialect, session: s.ddl.Session}
+	if len(s.Names) > 0 {
+		p.table = s.Names[0]
+	}
+	return p
+}
+
+// because words why a table is unknown. It quotes the statement without its secrets.
+func (s *step) because(cause error) string {
+	const most = 120
+	text := strings.Join(strings.Fields(s.Text[:min(len(s.Text), 4*most)]), " ")
+	if len(text) > most {
+		text = text[:most] + " …"
+	}
+	return strings.ToValidUTF8(fmt.Sprintf("%v, in: %s", cause, cmp.Or(text, "a statement on tables")), "")
+}
+
+// serverLayout begins a definition that the server wrote: for SHOW CREATE TABLE,
+// or for the log in place of CREATE TABLE ... SELECT and some others.
+var serverLayout = regexp.MustCompile("\\A[^(]*(?:[`\"][^\n]*)? \\(\r?\n  [^ ]")
+
+func (s *step) shown() bool {
+	return s.live != nil || s.Action == statement.CreateTable && serverLayout.MatchString(s.Text)
+}
+
+// unreliable returns why the text of a statement may not be what took effect.
+func (s *step) unreliable() error {
+	session := s.ddl.Session
+	utf8Client := session.ClientCharset == "" || session.ClientCharset == binaryCharset || strings.HasPrefix(session.ClientCharset, "utf8")
+	switch {
+	case s.Kind == statement.Unknown:
+		return errors.New("a name cannot be read")
+	case session.ErrorCode != 0:
+		return fmt.Errorf("the statement failed part of the way, with error %d", session.ErrorCode)
+	case s.SetsMode:
+		return errors.New("the statement sets its own sql_mode")
+	case !utf8Client && s.shown() && !isASCII(s.Text):
+		return fmt.Errorf("the text may be in UTF-8 or in %s", session.ClientCharset)
+	case slices.ContainsFunc(s.Names, func(n change.Name) bool { return !utf8.ValidString(n.String()) }):
+		return errNotUTF8
+	}
+	switch s.Action {
+	case statement.AlterTable, statement.RenameTables, statement.CreateIndex, statement.DropIndex:
+		if session.ThreadSpecific {
+			return errTemporary
+		}
+	default:
+	}
+	return nil
+}
+
+var errTemporary = errors.New("the statement may have meant a temporary table of that name")
