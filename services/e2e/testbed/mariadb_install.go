@@ -15,7 +15,9 @@ var mariadbPackages = []string{"mariadb-server-core", "mariadb-server", "mariadb
 
 // launcher stands in for an unpacked program, to show it the libraries unpacked with it.
 const launcher = `#!/bin/sh
-for dir in "${0%/*}"/../lib/*-linux-gnu*; do LD_LIBRARY_PATH="$dir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"; done
+for dir in "${0%/*}"/../lib/*-linux-gnu* "${0%/*}"/../../lib/*-linux-gnu*; do
+  LD_LIBRARY_PATH="$dir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+done
 export LD_LIBRARY_PATH
 exec "$0.real" "$@"
 `

@@ -3,6 +3,7 @@ package mysql
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
@@ -48,7 +49,11 @@ func (c *Conn) CascadingKeys() ([]ForeignKey, error) {
 	}
 	var cascading []ForeignKey
 	for _, id := range ids {
-		key, rule := *keys[id], rules[id]
+		key := *keys[id]
+		rule, known := rules[id]
+		if !known { // a needless notice is better than a missed one
+			rule = keyRule{"CASCADE", "CASCADE"}
+		}
 		key.DeletesChild, key.ClearsChild = rule.onDelete == "CASCADE", rule.onDelete == "SET NULL"
 		key.UpdatesChild = slices.Contains([]string{"CASCADE", "SET NULL"}, rule.onUpdate)
 		if key.DeletesChild || key.ClearsChild || key.UpdatesChild {
@@ -82,14 +87,10 @@ func (c *Conn) keyRules(ids []keyID) (map[keyID]keyRule, error) {
 	return rules, err
 }
 
-const (
-	quotedName  = "`(?:[^`]|``)+`"
-	quotedNames = `\((?:` + quotedName + `(?:, )?)+\)`
-	keyAction   = `(CASCADE|SET NULL|SET DEFAULT|NO ACTION|RESTRICT)`
-)
+const keyAction = `(CASCADE|SET NULL|SET DEFAULT|NO ACTION|RESTRICT)`
 
-var printedKey = regexp.MustCompile(`\n  CONSTRAINT (` + quotedName + `) FOREIGN KEY ` + quotedNames +
-	` REFERENCES (?:` + quotedName + `\.?)+ ` + quotedNames + `(?: ON DELETE ` + keyAction + `)?(?: ON UPDATE ` + keyAction + `)?`)
+// Some versions do not escape a backquote in a name, so this relies on the ends of the line.
+var printedKey = regexp.MustCompile("(?m)^  CONSTRAINT `(.+?)` FOREIGN KEY " + `\(.*\)(?: ON DELETE ` + keyAction + `)?(?: ON UPDATE ` + keyAction + `)?,?$`)
 
 // printedKeyRules reads SHOW CREATE TABLE, because MariaDB shows an account that
 // has only SELECT an empty REFERENTIAL_CONSTRAINTS.
@@ -106,7 +107,9 @@ func (c *Conn) printedKeyRules(ids []keyID) (map[keyID]keyRule, error) {
 			return nil, err
 		}
 		for _, key := range printedKey.FindAllStringSubmatch(row["Create Table"], -1) {
-			rules[keyID{id.child, unquoteName(key[1])}] = keyRule{key[2], key[3]}
+			for _, name := range []string{key[1], strings.ReplaceAll(key[1], "``", "`")} {
+				rules[keyID{id.child, name}] = keyRule{key[2], key[3]}
+			}
 		}
 	}
 	return rules, nil
