@@ -106,18 +106,14 @@ func (e *edit) rewrite(dst []byte, kind byte, data []byte, legs []leg) (out []by
 		case isLast:
 			err = b.addValue(i, e.value[0], e.value[1:])
 		default:
-			offset := b.size()
-			kind, data, _ := old.element(i)
-			if b.out, kind, err = e.rewrite(b.out, kind, data, legs[1:]); err == nil {
-				b.point(i, kind, offset)
-				err = b.countCopied(kind, data)
-			}
+			err = b.rewriteValue(i, e, legs[1:])
 		}
 	}
 	if err != nil {
 		return nil, 0, err
 	}
-	return b.finish()
+	out, newKind = b.finish()
+	return out, newKind, nil
 }
 
 // builder writes a large container from the parts of an old one.
@@ -182,6 +178,19 @@ func (b *builder) copyValue(i, from int) error {
 	return b.countCopied(kind, data)
 }
 
+// rewriteValue adds the container that an edit's path leads through.
+func (b *builder) rewriteValue(i int, e *edit, legs []leg) error {
+	kind, data, _ := b.old.element(i)
+	out, newKind, err := e.rewrite(b.out, kind, data, legs)
+	if err != nil {
+		return err
+	}
+	offset := b.size()
+	b.out = out
+	b.point(i, newKind, offset)
+	return b.countCopied(kind, data)
+}
+
 func (b *builder) countCopied(kind byte, data []byte) error {
 	size, err := valueSize(kind, data)
 	return cmp.Or(err, b.spend(size))
@@ -194,13 +203,13 @@ func (b *builder) spend(size int) error {
 	return nil
 }
 
-func (b *builder) finish() (out []byte, kind byte, err error) {
+func (b *builder) finish() (out []byte, kind byte) {
 	binary.LittleEndian.PutUint32(b.out[b.start:], uint32(b.count))
 	binary.LittleEndian.PutUint32(b.out[b.start+largeWidth:], b.size())
 	if b.isObject {
-		return b.out, typeLargeObject, nil
+		return b.out, typeLargeObject
 	}
-	return b.out, typeLargeArray, nil
+	return b.out, typeLargeArray
 }
 
 // valueSize returns how many bytes the value at the start of data takes.

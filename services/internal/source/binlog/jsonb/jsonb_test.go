@@ -44,6 +44,9 @@ func TestAppend(t *testing.T) {
 		if got, exact, err := Append([]byte("> "), stored); string(got) != "> "+d.text || exact != d.exact || err != nil {
 			t.Errorf("%s: got %s, %t, %v; want %s, %t", d.stored, got, exact, err, d.text, d.exact)
 		}
+		if size := TextSize(stored); size != len(d.text) && len(stored) > 0 {
+			t.Errorf("%s: the size is given as %d, and is %d", d.stored, size, len(d.text))
+		}
 		for size := 1; size < len(stored); size++ {
 			if got, _, err := Append(nil, stored[:size]); err == nil {
 				t.Errorf("%s cut to %d bytes gives %s", d.stored, size, got)

@@ -68,6 +68,8 @@ type description struct {
 	// known is the catalogue's column, from which to borrow what was not logged.
 	// It has no type if there is none.
 	known change.Column
+	// hidden says that the catalogue counts the column, but does not describe it.
+	hidden bool
 	// parameters is the column's one or two bytes of type metadata.
 	parameters [2]byte
 }
@@ -85,7 +87,7 @@ func (m *metadata) describe(i int, known *Known) (change.Column, field, error) {
 	case i < len(known.Columns):
 		d.Name, d.known = known.Columns[i].Name, respell(known.Columns[i], m.mariaDB)
 	default:
-		d.Name = fmt.Sprint("#", i+1)
+		d.Name, d.hidden = fmt.Sprint("#", i+1), true
 	}
 	d.Nullable, d.Invisible = isSet(m.nullable, i), d.known.Invisible
 	if visible, logged := leadingBit(m.visibility, i); logged {

@@ -114,7 +114,7 @@ func (d *description) knownCharset(text change.Type) (*charset.Charset, error) {
 // only what was not logged, so any difference is a contradiction.
 func (d *description) check() error {
 	want := d.known
-	if want.Type == "" {
+	if d.hidden {
 		if d.meta.mariaDB && !isHash(d.Column) {
 			return fmt.Errorf("%w: the binlog has %s, and the catalogue a hidden hash", ErrMismatch, spell(d.Column))
 		}

@@ -94,7 +94,7 @@ func (d *description) setLabels(kind change.Type, lists *[][][]byte) error {
 		return err
 	}
 	if d.borrows(*lists != nil) {
-		if d.known.Type != "" && (d.known.Type != kind || labelBytes(kind, len(d.known.Labels)) != d.size) {
+		if !d.hidden && (d.known.Type != kind || labelBytes(kind, len(d.known.Labels)) != d.size) {
 			return d.mismatch(fmt.Sprintf("%s values of %d bytes", kind, d.size))
 		}
 		for _, label := range d.known.Labels {
