@@ -24,7 +24,7 @@ func Select(ctx context.Context, db *sql.DB, database string) (map[string][]Row,
 	err := Query(ctx, db, []any{&table, &c.name, &c.dataType, &c.hasCharset}, func() error {
 		definitions[table] = append(definitions[table], c)
 		return nil
-	}, `SELECT table_name, column_name, data_type, character_set_name IS NOT NULL
+	}, `SELECT table_name, column_name, data_type, IFNULL(character_set_name, 'binary') <> 'binary'
 		FROM information_schema.columns JOIN information_schema.tables USING (table_schema, table_name)
 		WHERE table_schema = ? AND table_type = 'BASE TABLE'`, database)
 	if err != nil {
@@ -76,8 +76,14 @@ func selectRows(ctx context.Context, db *sql.DB, table string, columns []column)
 		}
 		rows = append(rows, row)
 		return nil
-	}, "SELECT /*+ SET_VAR(time_zone = '+00:00') */ "+strings.Join(expressions, ", ")+" FROM "+table)
+	}, under("time_zone = '+00:00'", "SELECT")+" "+strings.Join(expressions, ", ")+" FROM "+table)
 	return rows, err
+}
+
+// under begins a statement that has a setting of its own. MySQL reads the hint,
+// and MariaDB the other comment.
+func under(setting, verb string) string {
+	return fmt.Sprintf("/*M! SET STATEMENT %[1]s FOR */ %[2]s /*+ SET_VAR(%[1]s) */", setting, verb)
 }
 
 func quoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }

@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+
+	"github.com/tidemark-cdc/tidemark/services/e2e/testbed"
 )
 
 // lenient lets a statement store zero and impossible dates, and cut what does
 // not fit, without changing its session.
-const lenient = "/*+ SET_VAR(sql_mode = 'ALLOW_INVALID_DATES') */ IGNORE"
+func lenient(verb string) string { return under("sql_mode = 'ALLOW_INVALID_DATES'", verb) + " IGNORE" }
 
 const (
 	workloadTables  = 4
@@ -17,7 +19,8 @@ const (
 
 // RandomWorkload returns statements that create a database if need be, create a
 // few tables in it over all types, and insert, update, re-key and delete rows.
-// They depend only on the arguments, and must run in order, on any connections.
+// They depend only on the arguments and the default flavour of server, and must
+// run in order, on any connections.
 func RandomWorkload(seed int64, database string) []string {
 	d := newDice(seed)
 	statements := []string{"CREATE DATABASE IF NOT EXISTS " + quoteName(database)}
@@ -34,9 +37,14 @@ func RandomWorkload(seed int64, database string) []string {
 	return statements
 }
 
-type dice struct{ *rand.Rand }
+type dice struct {
+	*rand.Rand
+	flavour testbed.Flavour
+}
 
-func newDice(seed int64) dice { return dice{rand.New(rand.NewPCG(uint64(seed), 0))} }
+func newDice(seed int64) dice {
+	return dice{rand.New(rand.NewPCG(uint64(seed), 0)), testbed.DefaultFlavour()}
+}
 
 func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
 
@@ -81,7 +89,8 @@ func (d dice) table(name string, keyColumns int) randomTable {
 		if !c.nullable {
 			definition += " NOT NULL"
 		}
-		if i > 0 && d.oneIn(10) {
+		// In MariaDB an invisible column needs a default.
+		if i > 0 && d.oneIn(10) && (c.nullable || d.flavour != testbed.MariaDB) {
 			definition += " INVISIBLE"
 		}
 		return definition
@@ -116,7 +125,7 @@ func (d dice) insert(t randomTable) string {
 		return row
 	})
 	names := list(len(t.columns), func(i int) string { return t.columns[i].name })
-	return fmt.Sprintf("INSERT %s INTO %s (%s) VALUES %s", lenient, t.name, names, rows)
+	return fmt.Sprintf("%s INTO %s (%s) VALUES %s", lenient("INSERT"), t.name, names, rows)
 }
 
 func (d dice) update(t randomTable) string { return d.assign(t, t.columns[t.keyColumns:]) }
@@ -128,7 +137,7 @@ func (d dice) assign(t randomTable, among []randomColumn) string {
 	assignments := list(d.between(1, len(among)), func(i int) string {
 		return among[order[i]].name + " = " + d.cell(among[order[i]])
 	})
-	return fmt.Sprintf("UPDATE %s %s SET %s %s", lenient, t.name, assignments, d.someRows())
+	return fmt.Sprintf("%s %s SET %s %s", lenient("UPDATE"), t.name, assignments, d.someRows())
 }
 
 func (d dice) delete(t randomTable) string {

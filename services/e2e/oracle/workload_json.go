@@ -3,6 +3,8 @@ package oracle
 import (
 	"fmt"
 	"strconv"
+
+	"github.com/tidemark-cdc/tidemark/services/e2e/testbed"
 )
 
 // RandomDocuments returns SQL expressions for JSON documents, with doubles,
@@ -52,6 +54,9 @@ func (d dice) jsonScalar() string {
 	case 6:
 		return pick(d, "DATE'"+validDate+"'", "TIMESTAMP'"+validDate+" "+d.clock(23)+"'", "TIME'"+pick(d, "", "-")+d.clock(837)+"'")
 	case 7:
+		if d.flavour == testbed.MariaDB {
+			return "NULL" // its JSON is text, and cannot hold bytes
+		}
 		return d.bytes(pick(d, d.between(0, 10), d.between(56, 58), d.between(113, 130)))
 	default:
 		return d.text(pick(d, d.between(0, 10), d.between(120, 130)))

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/tidemark-cdc/tidemark/services/e2e/testbed"
 )
 
 var (
@@ -23,7 +25,10 @@ var (
 
 func (d dice) charset() (name string, isUnicode bool) {
 	if d.oneIn(2) {
-		return pick(d, legacyCharsets...), false
+		if name = pick(d, legacyCharsets...); name == "gb18030" && d.flavour == testbed.MariaDB {
+			name = "gbk"
+		}
+		return name, false
 	}
 	return pick(d, "utf8mb4", pick(d, unicodeCharsets...)), true
 }
@@ -35,7 +40,7 @@ func (d dice) text(length int) string {
 	for i := range letters {
 		letters[i] = pick(d, alphabet...)
 	}
-	return fmt.Sprintf("_utf8mb4 x'%x'", string(letters))
+	return literal(string(letters))
 }
 
 func (d dice) bytes(length int) string {

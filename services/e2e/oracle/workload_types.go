@@ -5,6 +5,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/tidemark-cdc/tidemark/services/e2e/testbed"
 )
 
 // columnType is a data type with its parameters, and a source of its values as SQL.
@@ -16,6 +18,12 @@ type columnType struct {
 }
 
 func (d dice) columnType() columnType {
+	switch {
+	case d.flavour == testbed.MariaDB && d.oneIn(5):
+		return pick(d, d.addressType, d.compressedType)()
+	case d.flavour == testbed.MySQL9 && d.oneIn(15):
+		return d.vectorType()
+	}
 	return pick(d, d.integerType, d.integerType, d.decimalType, d.floatType, d.bitType, d.timeType, d.timeType,
 		d.textType, d.textType, d.textType, d.bytesType, d.enumType, d.setType, d.jsonType, d.spatialType)()
 }
