@@ -29,8 +29,8 @@ type Config struct {
 	// BatchWait is how long a batch stays open; 200 ms when zero. With a backlog
 	// it stays open longer, to fill.
 	BatchWait time.Duration
-	// BatchBytes closes a batch whose records, or their rows where those are
-	// larger, have this many bytes; 64 MiB when zero.
+	// BatchBytes closes a batch whose rows, as JSON, and statements are this
+	// large; 64 MiB when zero.
 	BatchBytes int
 	// OnTrouble is told of errors that the consumer will retry.
 	OnTrouble func(error)

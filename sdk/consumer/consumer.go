@@ -23,8 +23,10 @@ const (
 	drainTime = 10 * time.Second
 	// pollRecords keeps a rebalance from waiting long for the loop.
 	pollRecords = 4096
-	// keptRowBytes is the largest change whose memory is kept for the next.
-	keptRowBytes = 16 << 20
+	// changeBytes is what a change counts for beside its rows and its statement.
+	changeBytes = 64
+	// keptBytes is the largest change whose memory is kept for the next.
+	keptBytes = 16 << 20
 )
 
 type consumer struct {
@@ -164,26 +166,23 @@ func (c *consumer) poll(polling, storing context.Context) error {
 	return nil
 }
 
-func (c *consumer) deliver(ctx, storing context.Context, p kgo.FetchTopicPartition) error {
+func (c *consumer) deliver(ctx, storing context.Context, p kgo.FetchTopicPartition) (err error) {
 	size := 0
 	for i, record := range p.Records {
-		rowBytes := 0
+		last := 0
 		if !record.Attrs.IsControl() {
-			if err := c.deliverRecord(ctx, record); err != nil {
+			if last, err = c.deliverRecord(ctx, record); err != nil {
 				return err
 			}
-			if rowBytes = c.change.Size(); rowBytes > keptRowBytes {
-				c.change = change.Change{}
-			}
 		}
-		size += max(len(record.Value), rowBytes)
+		size += last
 		next := kgo.EpochOffset{Epoch: record.LeaderEpoch, Offset: record.Offset + 1}
 		record.Recycle()
-		if full := c.batches.size+size >= c.cfg.BatchBytes; full || i == len(p.Records)-1 {
+		// A few records can be any number of bytes, once their pieces are joined.
+		if c.batches.size+size >= c.cfg.BatchBytes || i == len(p.Records)-1 {
 			c.batches.add(p.Topic, p.Partition, next, size)
 			size = 0
-			// A few records can be any number of bytes, once their pieces are joined.
-			if err := c.batches.sealIfFull(storing, rowBytes); err != nil {
+			if err := c.batches.sealIfFull(storing, last); err != nil {
 				return err
 			}
 		}
@@ -191,17 +190,22 @@ func (c *consumer) deliver(ctx, storing context.Context, p kgo.FetchTopicPartiti
 	return nil
 }
 
-func (c *consumer) deliverRecord(ctx context.Context, record *kgo.Record) error {
+// deliverRecord returns what the record counts for in its batch.
+func (c *consumer) deliverRecord(ctx context.Context, record *kgo.Record) (int, error) {
 	for {
 		err := c.decoder.Decode(ctx, &c.change, record)
 		if err == nil {
-			return c.handler.Change(&c.change)
+			size := changeBytes + c.decoder.canal.RowBytes() + len(c.change.Statement)
+			if err = c.handler.Change(&c.change); size > keptBytes {
+				c.change = change.Change{}
+			}
+			return size, err
 		}
 		if _, unreadable := errors.AsType[*UnreadableError](err); unreadable {
-			return c.handler.Reject(&Rejection{Range{record.Topic, record.Partition, record.Offset, record.Offset + 1}, record, err})
+			return changeBytes + len(record.Value), c.handler.Reject(&Rejection{Range{record.Topic, record.Partition, record.Offset, record.Offset + 1}, record, err})
 		}
 		if err := c.retryAfter(ctx, err); err != nil {
-			return err
+			return 0, err
 		}
 	}
 }

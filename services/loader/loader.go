@@ -21,9 +21,9 @@ const service = "loader"
 const (
 	healthOfStore = "loader ClickHouse"
 	healthOfKafka = "loader Kafka"
-	// batchBytes of records make a block of about a third that size. Each block
-	// becomes a part, and large parts are merged fewer times.
-	batchBytes = 192 << 20
+	// batchBytes is about the size of a block. Each block becomes a part, and large
+	// parts are merged fewer times.
+	batchBytes = 64 << 20
 	batchWait  = 300 * time.Millisecond
 	pingPeriod = 3 * time.Second
 )

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/sdk/format/canal"
+	"github.com/tidemark-cdc/tidemark/sdk/topic"
 )
 
 func sample(t testing.TB) *change.Change {
@@ -69,7 +71,28 @@ func TestTheStoredSpelling(t *testing.T) {
 func describe(c *change.Change) string {
 	var images change.Images
 	images.Render(c)
-	return fmt.Sprintf("%v %d %d %d %v %v %q %q %s %q %+v", c.ID, c.UOW, c.Time, c.CommitTime, c.Op, c.KeyChange, c.Table.Name, c.Table.Shard, images, c.Statement, c.Origin)
+	return fmt.Sprintf("%v %d %d %d %v %v %q %q %s %q %+v %v %v %v", c.ID, c.UOW, c.Time, c.CommitTime, c.Op, c.KeyChange, c.Table.Name, c.Table.Shard,
+		images, c.Statement, c.Origin, states(&c.Before), states(&c.After), c.Whole())
+}
+
+func states(row *change.Row) (all []change.State) {
+	for i := range row.Len() {
+		all = append(all, row.State(i))
+	}
+	return all
+}
+
+// logged returns the cells that are not absent, as a JSON reader should see them.
+func logged(t *change.Table, row *change.Row) map[string]*string {
+	cells := map[string]*string{}
+	for i, state := range states(row) {
+		if state == change.Value {
+			cells[t.Columns[i].Name] = new(string(row.Value(i)))
+		} else if state == change.Null {
+			cells[t.Columns[i].Name] = nil
+		}
+	}
+	return cells
 }
 
 func drawChange(t *rapid.T, uow uint64) *change.Change {
@@ -88,24 +111,32 @@ func drawChange(t *rapid.T, uow uint64) *change.Change {
 		return c
 	}
 	def := change.Definition{Name: name.Draw(t, "name"), Shard: name.Draw(t, "shard")}
+	partial := rapid.Bool().Draw(t, "partial")
 	for i, column := range rapid.SliceOfNDistinct(text, 1, 6, rapid.ID).Draw(t, "columns") {
 		def.Columns = append(def.Columns, change.Column{Name: column, Type: change.Text})
+		if rapid.Bool().Draw(t, "in the key") {
+			def.Key = append(def.Key, i)
+		}
 		if c.Op.HasBefore() {
-			drawCell(t, &c.Before, i, text)
+			drawCell(t, &c.Before, i, text, partial)
 		}
 		if c.Op.HasAfter() {
-			drawCell(t, &c.After, i, text)
+			drawCell(t, &c.After, i, text, partial)
 		}
 	}
 	var err error
 	if c.Table, err = change.NewTable(def); err != nil {
 		t.Fatal(err)
 	}
-	c.KeyChange = rapid.Bool().Draw(t, "key change")
+	c.KeyChange, c.Statement = rapid.Bool().Draw(t, "key change"), text.Draw(t, "statement")
 	return c
 }
 
-func drawCell(t *rapid.T, row *change.Row, column int, text *rapid.Generator[string]) {
+func drawCell(t *rapid.T, row *change.Row, column int, text *rapid.Generator[string], partial bool) {
+	if partial && rapid.Bool().Draw(t, "absent") {
+		row.AddAbsent()
+		return
+	}
 	switch rapid.IntRange(0, 4).Draw(t, "kind") {
 	case 0:
 		row.AddNull()
@@ -131,24 +162,108 @@ func TestChangesSurviveTheFormatAndAnyJSONReaderAgrees(t *testing.T) {
 			if err := decoder.Decode(&got, message, table); err != nil || describe(&got) != describe(want) {
 				t.Fatalf("%s\nreads as %s\n    want %s\n%v", message, describe(&got), describe(want), err)
 			}
-			var flat struct {
-				Data       []map[string]*string
-				Table, SQL string
-			}
-			if err := json.Unmarshal(message, &flat); err != nil || flat.Table != want.Table.Shard.Table || flat.SQL != want.Statement {
-				t.Fatalf("%s reads as %+v: %v", message, flat, err)
-			}
-			for i, column := range want.Table.Columns {
-				var value *string
-				if want.Row().State(i) == change.Value {
-					value = new(string(want.Row().Value(i)))
-				}
-				if !reflect.DeepEqual(flat.Data[0][column.Name], value) {
-					t.Fatalf("column %q is wrong in %s", column.Name, message)
-				}
-			}
+			expectCanalReading(t, message, want)
 		}
 	})
+}
+
+type flatMessage struct {
+	Data, Old       []map[string]*string
+	Type            string
+	IsDDL           bool
+	Database, Table string
+	SQL             string
+	Tidemark        struct {
+		Statement, Op string
+		GSN           uint64
+		Key           json.RawMessage
+		Overflow      topic.Overflow
+	} `json:"_tidemark"`
+}
+
+func (m *flatMessage) isStockRow() bool {
+	return slices.Contains([]string{"INSERT", "UPDATE", "DELETE"}, m.Type)
+}
+
+func readFlat(t *rapid.T, message []byte, c *change.Change) (flat flatMessage) {
+	if err := json.Unmarshal(message, &flat); err != nil || flat.Database != c.Table.Shard.Database || flat.Table != c.Table.Shard.Table || flat.Tidemark.GSN != c.GSN {
+		t.Fatalf("%s reads as %+v: %v", message, flat, err)
+	}
+	return flat
+}
+
+func expectCanalReading(t *rapid.T, message []byte, c *change.Change) {
+	flat := readFlat(t, message, c)
+	if c.Op.IsNotice() {
+		if flat.SQL != c.Statement || flat.isStockRow() {
+			t.Fatalf("the notice is %s", message)
+		}
+		return
+	}
+	whole := !slices.Contains(append(states(&c.Before), states(&c.After)...), change.Absent)
+	switch {
+	case flat.isStockRow() != whole:
+		t.Fatalf("the type is wrong in %s", message)
+	case flat.SQL != "" || flat.IsDDL || flat.Tidemark.Statement != c.Statement:
+		t.Fatalf("the statement is wrong in %s", message)
+	case !reflect.DeepEqual(flat.Data[0], logged(c.Table, c.Row())):
+		t.Fatalf("data is wrong in %s", message)
+	case flat.Type == "PARTIAL_UPDATE" && !reflect.DeepEqual(flat.Old[0], logged(c.Table, &c.Before)):
+		t.Fatalf("old is wrong in %s", message)
+	}
+}
+
+// minimal is the sample as a server with binlog_row_image=MINIMAL logs it.
+func minimal(t testing.TB) *change.Change {
+	c := sample(t)
+	c.Before, c.After, c.Statement = change.Row{}, change.Row{}, `UPDATE orders SET note = NULL WHERE status = "new"`
+	c.Before.AddValue([]byte("42"))
+	c.Before.AddAbsent()
+	c.Before.AddAbsent()
+	c.After.AddAbsent()
+	c.After.AddAbsent()
+	c.After.AddNull()
+	return c
+}
+
+func TestTheStoredSpellingOfAPartialRow(t *testing.T) {
+	c := minimal(t)
+	want := `{"type":"PARTIAL_UPDATE","data":[{"note":null}],"old":[{"id":"42"}]` + stored[strings.Index(stored, `,"database"`):len(stored)-2] +
+		`,"statement":"UPDATE orders SET note = NULL WHERE status = \"new\""}}`
+	if got := encode(new(canal.Encoder), c); string(got) != want {
+		t.Errorf("the message is %s", got)
+	}
+	whole := `{"id":"42","status":"new","note":null}`
+	for _, bad := range []string{
+		strings.NewReplacer(`{"note":null}`, whole, `{"id":"42"}`, whole).Replace(want),
+		strings.Replace(stored, `,"note":null`, "", 1),
+	} {
+		if new(canal.Decoder).Decode(new(change.Change), []byte(bad), c.Table) == nil {
+			t.Errorf("%s was accepted, though its type is untrue", bad)
+		}
+	}
+}
+
+func TestAStatementOnEveryRowAllocatesNothing(t *testing.T) {
+	c := sample(t)
+	c.Statement = strings.Repeat("UPDATE orders ", 70)
+	var encoder canal.Encoder
+	var decoder canal.Decoder
+	var images change.Images
+	var tally topic.Tally
+	var message []byte
+	var got change.Change
+	allocations := testing.AllocsPerRun(10, func() {
+		images.Render(c)
+		tally.Add(c, &images)
+		message = encoder.Append(message[:0], c, &images, 1)
+		if err := decoder.Decode(&got, message, c.Table); err != nil {
+			t.Fatal(err)
+		}
+	})
+	if allocations > 0 {
+		t.Errorf("a change makes %v allocations", allocations)
+	}
 }
 
 func FuzzDecode(f *testing.F) {
@@ -156,6 +271,8 @@ func FuzzDecode(f *testing.F) {
 	f.Add([]byte(stored), true)
 	f.Add([]byte(strings.Replace(stored, `"gsn":9`, `"gsn":9,"exact":{"before":{"status":"0"},"after":{}}`, 1)), true)
 	f.Add(encode(new(canal.Encoder), &change.Change{Op: change.Gap, Table: change.NoticeTable(c.Table.Name, c.Table.Name)}), false)
+	f.Add(encode(new(canal.Encoder), minimal(f)), true)
+	f.Add(new(canal.Encoder).AppendStub(nil, c, []byte("[]"), topic.Overflow{}.JSON(), 1), true)
 	f.Fuzz(func(t *testing.T, message []byte, isRow bool) {
 		table := c.Table
 		if !isRow {
@@ -179,5 +296,18 @@ func BenchmarkDecode(b *testing.B) {
 		if err := decoder.Decode(&c, message, table); err != nil {
 			b.Fatal(err)
 		}
+	}
+}
+
+func BenchmarkEncode(b *testing.B) {
+	c := sample(b)
+	var encoder canal.Encoder
+	var images change.Images
+	var tally topic.Tally
+	var message []byte
+	for b.Loop() {
+		images.Render(c)
+		tally.Add(c, &images)
+		message = encoder.Append(message[:0], c, &images, 1798761601005000)
 	}
 }

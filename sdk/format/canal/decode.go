@@ -12,10 +12,11 @@ import (
 // Decoder reads the messages that Encoder writes, in that spelling and order
 // only. The zero value is ready; one goroutine may use it.
 type Decoder struct {
-	layouts layouts
-	in      jsontext.Reader
-	scratch []byte
-	large   bool
+	layouts  layouts
+	in       jsontext.Reader
+	scratch  []byte
+	large    bool
+	rowBytes int
 	// statement is the last row change's, which the next is likely to share.
 	statement string
 
@@ -38,7 +39,7 @@ func (d *Decoder) Decode(c *change.Change, message []byte, table *change.Table) 
 	d.large = len(message) >= change.LargeSize
 	c.Before.Reset()
 	c.After.Reset()
-	c.Table, c.Statement = table, ""
+	c.Table, c.Statement, d.rowBytes = table, "", 0
 	if table == nil {
 		d.readNotice(c, message)
 	} else {
@@ -57,6 +58,9 @@ func (d *Decoder) Decode(c *change.Change, message []byte, table *change.Table) 
 	return nil
 }
 
+// RowBytes returns how much of the last message was its rows.
+func (d *Decoder) RowBytes() int { return d.rowBytes }
+
 func (d *Decoder) readRowChange(c *change.Change) {
 	in := &d.in
 	if in.Accept(`{"data":[{`) {
@@ -64,6 +68,7 @@ func (d *Decoder) readRowChange(c *change.Change) {
 	} else {
 		d.readPartial(c)
 	}
+	d.rowBytes = in.Offset()
 	in.Expect(d.layouts.of(c.Table))
 	d.readOrigin(c)
 	if c.Op == change.Insert && in.Accept(`,"snapshot":true`) {

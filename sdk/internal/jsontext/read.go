@@ -35,6 +35,9 @@ func (r *Reader) Err() error {
 	return fmt.Errorf("expected %.80s at byte %d", r.want, r.at)
 }
 
+// Offset returns how many bytes have been read.
+func (r *Reader) Offset() int { return r.at }
+
 // End requires that nothing is left.
 func (r *Reader) End() {
 	if r.at < len(r.data) {
