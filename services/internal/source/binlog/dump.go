@@ -2,6 +2,7 @@ package binlog
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -143,10 +144,14 @@ func serverError(packet []byte) error {
 	c := cursor{rest: packet}
 	code := uint16(c.fixed(2))
 	c.bytes(stateSize)
-	if code == gomysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
+	switch {
+	case code != gomysql.ER_MASTER_FATAL_ERROR_READING_BINLOG:
+		return gomysql.NewError(code, string(c.rest))
+	case bytes.Contains(c.rest, []byte("truncated in the middle of event")):
+		return damagef("MySQL cannot send its log, as %w: %s", ErrCut, c.rest)
+	default:
 		return damagef("MySQL cannot send its log: %s", c.rest)
 	}
-	return gomysql.NewError(code, string(c.rest))
 }
 
 func packetSize(header []byte) int { return int(binary.LittleEndian.Uint32(header) & maxPacketSize) }

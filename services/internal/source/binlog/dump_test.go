@@ -98,6 +98,8 @@ func TestDamageIsToldFromALostConnection(t *testing.T) {
 	for want, sent := range map[string][]byte{
 		"checksum is wrong":       flipped,
 		"events are missing":      eventAt(101, nil),
+		"is shorter than":         packets(rawEvent(XIDEvent, 0, 100+23+2*bufferSize, make([]byte, 2*bufferSize), true)[:bufferSize+9]),
+		"more than it says":       packets(append(rawEvent(XIDEvent, 0, 100+23+bufferSize, make([]byte, bufferSize), true), 0)),
 		"with b.000001":           opening("b.000001", 4, true),
 		"with b.1000001":          append(slices.Clone(announce), opening("b.1000001", 4, true)...),
 		"cannot send its log: no": append([]byte{11, 0, 0, 0, 0xff, 0xd4, 0x04}, "#HY000no"...),
@@ -108,6 +110,38 @@ func TestDamageIsToldFromALostConnection(t *testing.T) {
 	}
 	if err := drain(dumpOf(start, announce, opening("b.1000000", 4, true), flipped[:9]), func(*Event) {}); errors.As(err, new(DamageError)) {
 		t.Errorf("a cut connection gave %v", err)
+	}
+}
+
+func TestOnlyTheFileThatFollowsIsAccepted(t *testing.T) {
+	for _, c := range []struct {
+		announced, next string
+		follows         bool
+	}{
+		{"", "b.000006", true}, {"", "b.000007", false}, {"", "b.000005", false},
+		{"b.000009", "b.000009", true}, {"b.000006", "b.000007", false}, {"b.000006", "c.000006", false}, {"b.000002", "b.000002", false},
+	} {
+		sent := opening("b.000005", 100, false)
+		if c.announced != "" {
+			sent = append(sent, packets(rawEvent(RotateEvent, 0, 139, append(make([]byte, 8), c.announced...), true))...)
+		}
+		d := dumpOf(sent, opening(c.next, 4, true))
+		err := drain(d, func(*Event) {})
+		broken, isBreak := errors.AsType[BreakError](err)
+		if isBreak == c.follows || (d.Place().File == c.next) != (c.follows || c.next == "b.000005") ||
+			isBreak && (broken.Next != c.next || !errors.As(err, new(DamageError))) {
+			t.Errorf("%+v: reached %v with %v", c, d.Place(), err)
+		}
+	}
+}
+
+func TestAConnectionLostInALargeEventIsNoDamage(t *testing.T) {
+	event := eventAt(100, make([]byte, maxPacketSize))
+	for _, size := range []int{bufferSize + 1, packetHeaderSize + maxPacketSize, len(event) - 1} {
+		err := drain(dumpOf(opening("b.000001", 100, false), event[:size]), func(*Event) {})
+		if errors.As(err, new(DamageError)) || !strings.Contains(err.Error(), "connection") {
+			t.Errorf("after %d bytes: %v", size, err)
+		}
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
+
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 )
 
@@ -127,6 +129,8 @@ func (f *File) located(err error) error {
 	case isDamage:
 	case errors.As(err, new(*fs.PathError)):
 		return fmt.Errorf("read %s at offset %d: %w", f.path, f.place.Offset, err)
+	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
+		return fmt.Errorf("%s would take too much memory to decompress: unpack it first, with zstd -d --long=31", f.path)
 	case endedEarly(err):
 		damage.Cause = ErrCut
 	default:
