@@ -49,7 +49,8 @@ func OpenFile(path string) (*File, error) {
 func (f *File) readOpening() error {
 	const longestOpening = 1024
 	start, readErr := f.in.Peek(longestOpening)
-	if readErr != nil && len(start) < len(magic) && (readErr != io.EOF || len(start) > 0 && strings.HasPrefix(magic, string(start))) { //nolint:errorlint // readers return it bare
+	cutInMagic := len(start) > 0 && strings.HasPrefix(magic, string(start))
+	if len(start) < len(magic) && (readErr != io.EOF || cutInMagic) {
 		return f.located(readErr)
 	}
 	if err := recognise(f.path, start); err != nil {
@@ -86,7 +87,7 @@ func (f *File) Next(e *Event) error {
 		return nil
 	}
 	f.spool.release()
-	if _, err := f.in.Peek(1); err == io.EOF { //nolint:errorlint // readers return it bare
+	if _, err := f.in.Peek(1); err == io.EOF {
 		return io.EOF
 	}
 	if err := f.read(e, false); err != nil {

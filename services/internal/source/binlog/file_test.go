@@ -122,7 +122,8 @@ func TestCompressedFilesReadAsPlainOnes(t *testing.T) {
 			}
 			f := must(OpenFile(path))
 			place, maria := *f.Place(), strings.Contains(sample, "maria")
-			for f.Next(new(Event)) == nil {
+			for range want {
+				must(0, f.Next(new(Event)))
 			}
 			read, total := f.Progress()
 			if name != "misnamed" && place.File != "b.1000000" || place.Offset != FirstOffset || place.Created != want[0].Timestamp || place.MariaDB != maria ||
@@ -130,6 +131,22 @@ func TestCompressedFilesReadAsPlainOnes(t *testing.T) {
 				t.Errorf("%s began at %+v, and %d bytes of %d were read", name, place, read, total)
 			}
 		}
+	}
+}
+
+// MySQL 5.7.20 wrote this file, and these are the GTIDs and times that its mysqlbinlog prints.
+func TestAFileOfMySQL57(t *testing.T) {
+	var got []string
+	err := visitFile("testdata/5.7.000002", FirstOffset, func(e *Event) {
+		var commit Commit
+		if e.Type == PreviousGTIDsEvent {
+			got = append(got, must(PreviousGTIDs(e)).String())
+		} else if e.Type == GTIDEvent && commit.Parse(e) == nil && commit.Coarse {
+			got = append(got, fmt.Sprint(commit.GTID, int64(commit.Original)/1e6))
+		}
+	})
+	if want := []string{someUUID + ":1-2", someUUID + ":3 1500000000"}; err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q: %v", got, want, err)
 	}
 }
 

@@ -45,10 +45,10 @@ func (h *holder) read(head []byte, in io.Reader, size uint64) (whole []byte, err
 
 // requireEnd checks that in has no more, which also has a decompressor check its sum.
 func (h *holder) requireEnd(in io.Reader) error {
-	switch _, err := io.ReadFull(in, h.beyond[:]); err { //nolint:errorlint // a wrapped EOF is a lost connection
+	switch _, err := io.ReadFull(in, h.beyond[:]); err {
 	case nil:
 		return errExcess
-	case io.EOF:
+	case io.EOF: // a wrapped one is a lost connection
 		return nil
 	default:
 		return err
