@@ -64,11 +64,12 @@ func (s *scope) labels(c *columnDraft, charsetName string) ([]string, error) {
 		return l.questioned && (charsetName == "" || holdsAllOfUnicode(charsetName))
 	}
 	if s.shown && slices.ContainsFunc(written, masked) {
-		if s.live == nil {
+		set, known := charset.ByName(charsetName)
+		if s.live == nil || !known {
 			return nil, errMaskedLabel
 		}
 		var err error
-		if written, err = s.live.labels(s.table, c); err != nil {
+		if written, err = s.live.labels(s.table, c, set); err != nil {
 			return nil, fmt.Errorf("%w (reading them failed: %w)", errMaskedLabel, err)
 		}
 	}

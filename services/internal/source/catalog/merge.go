@@ -23,7 +23,7 @@ func (c *Catalog) merge(other *Catalog, otherWins bool) (gained []change.Name) {
 		for name := range from.tables {
 			mine, theirs := c.entry(name), other.entry(name)
 			switch {
-			case !theirs.unknown() && (otherWins || mine.unknown()):
+			case !theirs.unknown() && (otherWins || mine.unknown()), mine.shape.lacksCharset() && theirs.shape != nil:
 				tables[name] = theirs
 			case mine.unknown() && theirs.unknown() && (mine.why == neverSeen || otherWins && theirs.why != neverSeen):
 				tables[name] = entry{why: theirs.why, keys: unionOfKeys(mine.keys, theirs.keys)}
@@ -53,7 +53,7 @@ func (c *Catalog) merge(other *Catalog, otherWins bool) (gained []change.Name) {
 	for _, name := range sortedNames(maps.Keys(tables)) {
 		e := tables[name]
 		old, listed := c.tables[name]
-		if e.shape != nil && e.shape == other.tables[name].shape && (otherWins || old.shape == nil) {
+		if e.shape != nil && e.shape == other.tables[name].shape && (otherWins || old.shape == nil || old.shape.lacksCharset()) {
 			gained = append(gained, name)
 		}
 		if !listed || !old.equal(e) {
@@ -61,6 +61,11 @@ func (c *Catalog) merge(other *Catalog, otherWins bool) (gained []change.Name) {
 		}
 	}
 	return gained
+}
+
+func (s *shape) lacksCharset() bool {
+	return s != nil && (s.Charset == "" ||
+		slices.ContainsFunc(s.Columns, func(c column) bool { return c.Charset == "" && (isString(c.Type) || isLabelled(c.Type)) }))
 }
 
 func (e entry) equal(other entry) bool {

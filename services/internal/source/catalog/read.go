@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/charset"
 )
 
 // readingSettings make SHOW CREATE TABLE show everything, and not queue for
@@ -131,9 +133,9 @@ func (r *reader) read(want func(change.Name) bool) (err error) {
 }
 
 // list notes a database and its tables, as yet unknown, and returns the wanted ones.
-func (r *reader) list(name, charset string, want func(change.Name) bool) (wanted []change.Name, err error) {
+func (r *reader) list(name, defaultCharset string, want func(change.Name) bool) (wanted []change.Name, err error) {
 	c := r.catalog
-	d, folded := database{Exists: true, Charset: charset}, c.dialect.fold(change.Name{Database: name}).Database
+	d, folded := database{Exists: true, Charset: defaultCharset}, c.dialect.fold(change.Name{Database: name}).Database
 	c.putDatabase(folded, d)
 	if change.IsSystemDatabase(name) {
 		return nil, nil
@@ -181,16 +183,16 @@ func (r *reader) readTable(name change.Name) error {
 }
 
 // labels reads a column's labels exactly, which no SHOW does. The column of a
-// recursive query takes its type from the first row, and so turns the numbers of
-// the later ones into labels. No row of the table is read.
-func (r *reader) labels(table change.Name, c *columnDraft) ([]label, error) {
+// recursive query takes its type from the first parts, and so turns the numbers
+// of the last into labels. MySQL keeps the type only if NULL comes before it.
+func (r *reader) labels(table change.Name, c *columnDraft, set *charset.Charset) ([]label, error) {
 	value := "n + 1"
 	if c.Type == change.Set {
 		value = "1 << n"
 	}
 	rows, err := r.server.Query(fmt.Sprintf(`WITH RECURSIVE labels (n, label) AS (
-			SELECT 0, t.%s FROM (SELECT 1) one LEFT JOIN %s t ON FALSE UNION ALL SELECT n + 1, %s FROM labels WHERE n < %d)
-		SELECT HEX(label) AS label, CAST(label + 0 AS CHAR) AS number FROM labels WHERE n > 0 ORDER BY n`,
+			SELECT 0, NULL UNION ALL SELECT 0, %s FROM %s WHERE FALSE UNION ALL SELECT n + 1, %s FROM labels WHERE n < %d)
+		SELECT HEX(label) AS label FROM labels WHERE n > 0 ORDER BY n`,
 		quote(c.Name), quoteTable(table), value, len(c.labels)))
 	if err != nil {
 		return nil, err
@@ -204,7 +206,21 @@ func (r *reader) labels(table change.Name, c *columnDraft) ([]label, error) {
 		if err != nil {
 			return nil, err
 		}
+		converted, _ := set.AppendUTF8(nil, text)
+		if shown := c.labels[i]; !shown.raw && unmaskable(shown.text) != unmaskable(string(converted)) {
+			return nil, fmt.Errorf("the server gave %.40q for %.40q", converted, shown.text)
+		}
 		labels[i] = label{text: string(text), raw: true}
 	}
 	return labels, nil
+}
+
+// unmaskable returns the part of a label that is shown as it is in any case.
+func unmaskable(label string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '?' || r > unicode.MaxASCII {
+			return -1
+		}
+		return r
+	}, label)
 }
