@@ -15,9 +15,10 @@ import (
 
 // SourceReport is what checking one source found.
 type SourceReport struct {
-	Version  string
-	Tables   int
-	Findings run.Findings
+	// Address and Product are empty unless a server answered.
+	Address, Product string
+	Tables           int
+	Findings         run.Findings
 	// Topics are those that the source needs for the tables it now has.
 	Topics []kafka.Spec
 }
@@ -32,15 +33,20 @@ func CheckSource(ctx context.Context, cfg *Config, source ingest.Config, client 
 		return report
 	}
 	defer mysql.Close()
-	report.Version, report.Tables, report.Findings = mysql.Version(), len(mysql.Tables), mysql.Findings
-	databases := make([]string, len(mysql.Tables))
-	for i, table := range mysql.Tables {
+	tables := mysql.Tables()
+	report.Address, report.Product, report.Tables, report.Findings = mysql.Address(), mysql.Product(), len(tables), mysql.Findings
+	databases := make([]string, len(tables))
+	for i, table := range tables {
 		databases[i] = table.Database
 	}
 	for _, database := range slices.Compact(databases) {
 		report.Topics = append(report.Topics, cfg.databaseSpecs(database)...)
 	}
-	if client != nil && report.Findings.Err() == nil {
+	switch {
+	case report.Findings.Err() != nil:
+	case client == nil:
+		report.Findings.Add(mysql.CheckStart(ctx, nil))
+	default:
 		report.Findings.Add(checkResume(ctx, mysql, newState(cfg.Kafka, source, client, zap.NewNop())))
 	}
 	return report
@@ -59,10 +65,13 @@ func checkResume(ctx context.Context, mysql *ingest.Source, stored *state) error
 	if from == nil && err == nil && exists(stored.ledger) {
 		from, err = stored.lost(ctx)
 	}
-	if from == nil || from.GetEpoch() == stored.abandonEpoch {
+	if err != nil || from != nil && from.GetEpoch() == stored.abandonEpoch {
 		return err
 	}
-	return withWayOn(mysql.CheckResume(ctx, from), from)
+	if err := mysql.Follow(ctx, from); err != nil {
+		return err
+	}
+	return withWayOn(mysql.CheckStart(ctx, from), from)
 }
 
 // CheckTopics finds topics that are unsafe, or missing and impossible to create.

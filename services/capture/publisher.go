@@ -29,6 +29,7 @@ const (
 // publisher writes encoded jobs to Kafka, in transactions.
 type publisher struct {
 	source        *source
+	address       string // of the server that is read
 	producer      *produce.Producer
 	routes        *router
 	ledger, state produce.Partition
@@ -237,7 +238,7 @@ func (p *publisher) report(cp *tidemarkv1.Checkpoint, took time.Duration) {
 	s.metrics.committed(cp, p.account.changes, took)
 	if !p.announced {
 		p.announced = true
-		s.log.Info("capturing", zap.String("mysql", s.ingest.MySQL.Address), zap.Uint64("epoch", cp.GetEpoch()), zap.Uint64("gsn", cp.GetGsn()),
+		s.log.Info("capturing", zap.String("mysql", p.address), zap.Uint64("epoch", cp.GetEpoch()), zap.Uint64("gsn", cp.GetGsn()),
 			zap.String("file", cp.GetLog().GetFile()), zap.Uint64("offset", cp.GetLog().GetOffset()))
 	}
 	for _, t := range p.account.notices {

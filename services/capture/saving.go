@@ -2,6 +2,8 @@ package capture
 
 import (
 	"context"
+	"slices"
+	"strconv"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -12,13 +14,25 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
 )
 
+const (
+	keyCatalog, keyCatalogChanges = "catalog", "catalog-changes"
+	// catalogPieceBytes fits a topic that has Kafka's default limit.
+	catalogPieceBytes = 512 << 10
+)
+
 // unsaved is what the batches of the open transaction have learned about tables.
 type unsaved struct {
-	shapes    []*tidemarkv1.Shape
-	allShapes bool
+	catalog, catalogChanges []byte
+	shapes                  []*tidemarkv1.Shape
+	allShapes               bool
 }
 
 func (u *unsaved) add(b *ingest.Batch) {
+	if b.Catalog != nil {
+		u.catalog, u.catalogChanges = b.Catalog, nil
+	} else if b.CatalogChanges != nil {
+		u.catalogChanges = b.CatalogChanges
+	}
 	if b.AllShapes {
 		u.shapes, u.allShapes = nil, true
 	}
@@ -28,9 +42,48 @@ func (u *unsaved) add(b *ingest.Batch) {
 // saveState writes the records that an entry's checkpoint points at.
 func (p *publisher) saveState(ctx context.Context, entry *tidemarkv1.LedgerEntry) error {
 	entry.Shapes, entry.AllShapes = p.unsaved.shapes, p.unsaved.allShapes
+	if err := p.saveCatalog(ctx, entry.GetCheckpoint()); err != nil {
+		return err
+	}
 	p.unsaved = unsaved{}
 	return p.saveRouting(ctx, entry.GetCheckpoint())
 }
+
+// saveCatalog has the checkpoint point at the catalogue, written anew if it changed.
+func (p *publisher) saveCatalog(ctx context.Context, cp *tidemarkv1.Checkpoint) (err error) {
+	if cp.GetEpoch() == p.committed.GetEpoch() {
+		cp.Catalog, cp.CatalogChanges = p.committed.GetCatalog(), p.committed.GetCatalogChanges()
+	}
+	if p.unsaved.catalog != nil {
+		cp.CatalogChanges = nil
+		if cp.Catalog, err = p.savePieces(ctx, keyCatalog, p.unsaved.catalog); err != nil {
+			return err
+		}
+	}
+	if p.unsaved.catalogChanges != nil {
+		cp.CatalogChanges, err = p.savePieces(ctx, keyCatalogChanges, p.unsaved.catalogChanges)
+	}
+	return err
+}
+
+func (p *publisher) savePieces(ctx context.Context, key string, data []byte) (*tidemarkv1.Pieces, error) {
+	pieces := new(tidemarkv1.Pieces)
+	for piece := range slices.Chunk(data, catalogPieceBytes) {
+		batch, err := messageBatch(p.state, pieceKey(key, pieces.Count), &tidemarkv1.CatalogPiece{Data: piece})
+		if err == nil {
+			err = p.producer.Send(ctx, batch)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if pieces.Count++; pieces.Count == 1 {
+			pieces.FirstOffset = batch.FirstOffset
+		}
+	}
+	return pieces, nil
+}
+
+func pieceKey(key string, number int64) string { return key + "/" + strconv.FormatInt(number, 10) }
 
 // saveRouting has the checkpoint point at the routing, written anew if it changed.
 func (p *publisher) saveRouting(ctx context.Context, cp *tidemarkv1.Checkpoint) error {

@@ -3,15 +3,12 @@ package capture
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 
-	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka/produce"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
@@ -50,19 +47,28 @@ func (s *source) session(ctx context.Context) error {
 		return err
 	}
 	defer client.Close()
-	out, err := s.takeOver(ctx, client)
+	stored := newState(s.cfg.Kafka, s.ingest, client, s.log)
+	out, err := s.takeOver(ctx, client, stored)
 	if err != nil {
 		return err
 	}
+	from, err := stored.withCatalog(ctx, out.committed)
+	if err != nil {
+		return err
+	}
+	if err := mysql.Follow(ctx, from.Checkpoint); err != nil {
+		return err
+	}
+	out.address = mysql.Address()
 	out.selection = mysql.Selection()
 	out.selection.TopicNames = s.cfg.TopicNames
-	err = s.stream(ctx, mysql, out)
+	err = s.stream(ctx, mysql, from, out)
 	return withWayOn(err, out.committed)
 }
 
 // takeOver fences any other capture of the source, and returns a publisher that
 // carries on from the last checkpoint.
-func (s *source) takeOver(ctx context.Context, client *kgo.Client) (*publisher, error) {
+func (s *source) takeOver(ctx context.Context, client *kgo.Client, stored *state) (*publisher, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*kafkaTimeout)
 	defer cancel()
 	for _, spec := range s.cfg.ownSpecs(s.ingest.Name) {
@@ -70,7 +76,6 @@ func (s *source) takeOver(ctx context.Context, client *kgo.Client) (*publisher, 
 			return nil, err
 		}
 	}
-	stored := newState(s.cfg.Kafka, s.ingest, client, s.log)
 	if s.lastWriter != nil {
 		last, err := stored.peek(ctx)
 		if err != nil {
@@ -104,7 +109,7 @@ func (s *source) takeOver(ctx context.Context, client *kgo.Client) (*publisher, 
 }
 
 // stream runs the reader, the encoders and the publisher.
-func (s *source) stream(ctx context.Context, mysql *ingest.Source, out *publisher) error {
+func (s *source) stream(ctx context.Context, mysql *ingest.Source, from ingest.State, out *publisher) error {
 	// What was read is still published after reading ends.
 	publishing, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
@@ -112,7 +117,7 @@ func (s *source) stream(ctx context.Context, mysql *ingest.Source, out *publishe
 	defer stopReading()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(drainTime, abandon) })()
 
-	jobs, from := newPipeline(publishing, out.routes), out.committed
+	jobs := newPipeline(publishing, out.routes)
 	var wait sync.WaitGroup
 	var readErr error
 	wait.Go(func() {
@@ -130,20 +135,4 @@ func (s *source) stream(ctx context.Context, mysql *ingest.Source, out *publishe
 func (s *source) clockAlarm(lead time.Duration) {
 	s.metrics.clockAlarms.Inc()
 	s.warnings.Error("MySQL's clock is far ahead of this machine's, so changes are timed by the latter; set both clocks right", zap.Duration("lead", lead))
-}
-
-// withWayOn adds the remedy to an error that the stream cannot get past.
-func withWayOn(err error, last *tidemarkv1.Checkpoint) error {
-	switch {
-	case !errors.As(err, new(ingest.UnreadableError)):
-		return err
-	case last == nil:
-		return fmt.Errorf("%w. Nothing was published. To begin at the end of the log, start with --start latest", err)
-	case last.GetUnfinished() != nil:
-		return fmt.Errorf("%w. Part of this transaction is published, so excluding a table cannot get past it. Start with --abandon-epoch %d: capture then records a gap and carries on from the end of the log",
-			err, last.GetEpoch())
-	default:
-		return fmt.Errorf("%w. If that cannot be mended, start with --abandon-epoch %d: capture then records a gap and carries on from the end of the log",
-			err, last.GetEpoch())
-	}
 }

@@ -2,9 +2,11 @@ package capture
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
@@ -69,6 +71,35 @@ func (s *state) load(ctx context.Context) (*tidemarkv1.Checkpoint, *tidemarkv1.R
 		cp.RoutingOffset = nil
 	}
 	return cp, routing, err
+}
+
+// withCatalog returns a checkpoint, which may be nil, with the catalogue it points at.
+func (s *state) withCatalog(ctx context.Context, cp *tidemarkv1.Checkpoint) (from ingest.State, err error) {
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
+	defer cancel()
+	if from.Checkpoint = cp; cp == nil || cp.GetEpoch() == s.abandonEpoch {
+		return from, nil
+	}
+	if from.Catalog, err = s.join(ctx, keyCatalog, cp.GetCatalog(), cp); err != nil {
+		return from, err
+	}
+	from.CatalogChanges, err = s.join(ctx, keyCatalogChanges, cp.GetCatalogChanges(), cp)
+	return from, err
+}
+
+func (s *state) join(ctx context.Context, key string, pieces *tidemarkv1.Pieces, cp *tidemarkv1.Checkpoint) (data []byte, err error) {
+	found, window := int64(0), consumer.Range{Topic: s.topic, Start: pieces.GetFirstOffset(), End: pieces.GetFirstOffset() + pieces.GetCount()}
+	err = consumer.Scan(ctx, s.connection, window, func(r *kgo.Record) error {
+		piece := new(tidemarkv1.CatalogPiece)
+		if string(r.Key) == pieceKey(key, found) && topic.ReadMessage(r, piece) == nil {
+			data, found = append(data, piece.GetData()...), found+1
+		}
+		return nil
+	})
+	if errors.Is(err, kerr.OffsetOutOfRange) || err == nil && found < pieces.GetCount() {
+		return nil, s.damaged("its table definitions", cp)
+	}
+	return data, err
 }
 
 // lost tells a first start from a state topic that was emptied: starting afresh

@@ -116,9 +116,9 @@ func (r *checkReport) checkCapture(ctx context.Context, cfg *capture.Config) {
 	}
 	wait.Wait()
 	for i, found := range sources {
-		part := checkedPart{"Source " + cfg.Sources[i].Name, true, cfg.Sources[i].MySQL.Address, found.Findings}
-		if found.Version != "" {
-			part.Detail += fmt.Sprintf(", MySQL %s, tables selected: %d", found.Version, found.Tables)
+		part := checkedPart{"Source " + cfg.Sources[i].Name, true, strings.Join(cfg.Sources[i].MySQL.Addresses, ","), found.Findings}
+		if found.Product != "" {
+			part.Detail = fmt.Sprintf("%s, %s, tables selected: %d", found.Address, found.Product, found.Tables)
 		}
 		r.Parts, r.Topics = append(r.Parts, part), append(r.Topics, found.Topics...)
 	}

@@ -76,6 +76,9 @@ func (o *options) sourceConfigs(connect bool) ([]ingest.Config, error) {
 		}
 		sources = []*sourceOptions{{name: "main", url: o.source.url, password: o.source.password}}
 	}
+	if len(sources) > 1 && (o.source.schema != "" || len(o.source.archive)+len(o.source.acceptGaps) > 0) {
+		return nil, errors.New("schema, archive and accept-gap each concern one server: with several sources, put them in that source's entry in the file")
+	}
 	var configs []ingest.Config
 	for _, s := range sources {
 		if err := topic.CheckName(s.name); err != nil {
@@ -96,20 +99,30 @@ func (o *options) sourceConfigs(connect bool) ([]ingest.Config, error) {
 // config takes from shared what the source does not set. Exclusions add up.
 func (s *sourceOptions) config(shared *sourceOptions, connect bool) (cfg ingest.Config, err error) {
 	cfg = ingest.Config{
-		Name: s.name, Include: s.include, Exclude: slices.Concat(shared.exclude, s.exclude),
-		Start: ingest.Start(cmp.Or(s.start, shared.start)), AbandonEpoch: cmp.Or(s.abandonEpoch, shared.abandonEpoch),
-	}
-	if len(cfg.Include) == 0 {
-		cfg.Include = shared.include
+		Name: s.name, Include: either(s.include, shared.include), Exclude: slices.Concat(shared.exclude, s.exclude), Shards: either(s.shards, shared.shards),
+		Schema: cmp.Or(s.schema, shared.schema), Archive: either(s.archive, shared.archive),
+		AcceptGaps: slices.Concat(shared.acceptGaps, s.acceptGaps), AbandonEpoch: cmp.Or(s.abandonEpoch, shared.abandonEpoch),
 	}
 	if cfg.MySQL, err = mysql.ParseURL(s.url, s.password); err != nil && connect {
 		return cfg, fmt.Errorf("the URL %w", err)
 	}
-	if cfg.Start != ingest.Earliest && cfg.Start != ingest.Latest {
-		return cfg, fmt.Errorf("start is %q and must be earliest or latest", cfg.Start)
+	if cfg.Start, err = ingest.ParseStart(cmp.Or(s.start, shared.start)); err != nil {
+		return cfg, err
 	}
-	_, err = change.ParseFilter(cfg.Include, cfg.Exclude, false)
+	for _, gap := range cfg.AcceptGaps {
+		if err := ingest.CheckGap(gap); err != nil {
+			return cfg, err
+		}
+	}
+	_, err = ingest.ParseFilter(cfg.Include, cfg.Exclude, cfg.Shards, false)
 	return cfg, err
+}
+
+func either(own, shared settings.List) []string {
+	if len(own) > 0 {
+		return own
+	}
+	return shared
 }
 
 func (o *options) loaderConfig() (cfg loader.Config, err error) {
@@ -153,12 +166,12 @@ func (o *options) qualityConfig() (quality.Config, error) {
 		return cfg, err
 	}
 	for _, s := range sources { // until a source reports, its case may or may not matter
-		wide, includeErr := change.ParseFilter(s.Include, nil, true)
+		wide, includeErr := ingest.ParseFilter(s.Include, nil, s.Shards, true)
 		narrow, excludeErr := change.ParseFilter(nil, s.Exclude, false)
 		if err := cmp.Or(includeErr, excludeErr); err != nil {
 			return cfg, err
 		}
-		cfg.Sources[s.Name] = change.Filter{Include: wide.Include, Exclude: narrow.Exclude}
+		cfg.Sources[s.Name] = change.Filter{Include: wide.Include, Exclude: narrow.Exclude, Shards: wide.Shards}
 	}
 	for _, text := range o.businessTimes {
 		rule, err := quality.ParseBusinessTime(text, func(text string) (time.Duration, error) {

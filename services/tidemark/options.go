@@ -9,7 +9,6 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/tidemark-cdc/tidemark/sdk/topic"
-	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
 	"github.com/tidemark-cdc/tidemark/services/tidemark/settings"
 )
 
@@ -48,9 +47,10 @@ type options struct {
 }
 
 type sourceOptions struct {
-	name, url, password, start string
-	include, exclude           settings.List
-	abandonEpoch               uint64
+	name, url, password, start, schema string
+	include, exclude, shards           settings.List
+	archive, acceptGaps                settings.List
+	abandonEpoch                       uint64
 }
 
 // group is a set of flags that commands take together.
@@ -81,8 +81,8 @@ func newOptions() *options {
 	f.StringVar(&o.namespace, "namespace", string(topic.DefaultNamespace), "`prefix` of every topic, group and transactional id")
 
 	f = add(captureFlags)
-	f.StringVar(&o.source.url, "source", "", "MySQL `URL`: mysql://user:password@host:3306")
-	o.source.addSelection(f, string(ingest.Latest))
+	f.StringVar(&o.source.url, "source", "", "MySQL `URL`: mysql://user:password@host:3306, with more hosts after commas for failover")
+	o.source.addSelection(f, "latest")
 	f.Int32Var(&o.partitions, "partitions", 4, "`number` of partitions of a new data topic")
 	f.Var(&o.topicRetention, "topic-retention", "how long a new topic keeps records")
 	f.Var(&o.topicNames, "topic-name", "another name for a database in its topics, as `database=name`")
@@ -124,7 +124,11 @@ func newOptions() *options {
 func (s *sourceOptions) addSelection(f *pflag.FlagSet, start string) {
 	f.Var(&s.include, "include", "`pattern` of tables to capture, such as 'shop.*' (default all)")
 	f.Var(&s.exclude, "exclude", "`pattern` of tables to leave out")
-	f.StringVar(&s.start, "start", start, "`where` the first start begins in the log: earliest or latest")
+	f.Var(&s.shards, "shards", "`rule` that gives shards one name: auto, or as in 'shop*.orders_*=shop.orders' (default off)")
+	f.StringVar(&s.start, "start", start, "`where` the first start begins in the log: earliest, latest, file:position, a time, or after a GTID set")
+	f.StringVar(&s.schema, "schema", "", "`file` of CREATE TABLE statements as they were where capture stands, if it asks for one")
+	f.Var(&s.archive, "archive", "`folder` or file with copies of binary logs that the server no longer has")
+	f.Var(&s.acceptGaps, "accept-gap", "record a gap at the `place` that a stop names, and go on")
 	f.Uint64Var(&s.abandonEpoch, "abandon-epoch", 0, "give up the stopped stream with this `epoch`: record a gap, and go on from the end of the log")
 }
 

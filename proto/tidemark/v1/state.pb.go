@@ -469,8 +469,9 @@ type LogPosition struct {
 	// GTIDs after this place that are to be passed over, as they were read on
 	// another server or lie before the stream's start.
 	AheadGtidSet string `protobuf:"bytes,8,opt,name=ahead_gtid_set,json=aheadGtidSet,proto3" json:"ahead_gtid_set,omitempty"`
-	// The GTIDs read since the last published change, which a new primary may lack.
-	QuietGtidSet string `protobuf:"bytes,9,opt,name=quiet_gtid_set,json=quietGtidSet,proto3" json:"quiet_gtid_set,omitempty"`
+	// For each origin, the GTIDs from the first that gave a change to the last. A
+	// new primary must have those of them that were read.
+	PublishedGtidSet string `protobuf:"bytes,9,opt,name=published_gtid_set,json=publishedGtidSet,proto3" json:"published_gtid_set,omitempty"`
 	// Set if the last transaction had no GTID.
 	Anonymous     bool `protobuf:"varint,10,opt,name=anonymous,proto3" json:"anonymous,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -563,9 +564,9 @@ func (x *LogPosition) GetAheadGtidSet() string {
 	return ""
 }
 
-func (x *LogPosition) GetQuietGtidSet() string {
+func (x *LogPosition) GetPublishedGtidSet() string {
 	if x != nil {
-		return x.QuietGtidSet
+		return x.PublishedGtidSet
 	}
 	return ""
 }
@@ -753,7 +754,7 @@ const file_tidemark_v1_state_proto_rawDesc = "" +
 	"\vShadowTable\x12\x1a\n" +
 	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12 \n" +
-	"\valterations\x18\x03 \x03(\tR\valterations\"\xc4\x02\n" +
+	"\valterations\x18\x03 \x03(\tR\valterations\"\xcc\x02\n" +
 	"\vLogPosition\x12\x1f\n" +
 	"\vserver_uuid\x18\x01 \x01(\tR\n" +
 	"serverUuid\x12\x12\n" +
@@ -765,8 +766,8 @@ const file_tidemark_v1_state_proto_rawDesc = "" +
 	"lastOffset\x12\x1f\n" +
 	"\vlast_digest\x18\a \x01(\x06R\n" +
 	"lastDigest\x12$\n" +
-	"\x0eahead_gtid_set\x18\b \x01(\tR\faheadGtidSet\x12$\n" +
-	"\x0equiet_gtid_set\x18\t \x01(\tR\fquietGtidSet\x12\x1c\n" +
+	"\x0eahead_gtid_set\x18\b \x01(\tR\faheadGtidSet\x12,\n" +
+	"\x12published_gtid_set\x18\t \x01(\tR\x10publishedGtidSet\x12\x1c\n" +
 	"\tanonymous\x18\n" +
 	" \x01(\bR\tanonymous\"\xa9\x01\n" +
 	"\x15UnfinishedTransaction\x12\x18\n" +

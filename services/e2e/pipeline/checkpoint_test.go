@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -25,31 +26,6 @@ func stoppedAfter(t *testing.T, options testbed.MySQLOptions, script string) (*p
 	return p, cp
 }
 
-func TestAResetLogIsRefusedUntilTheEpochIsAbandoned(t *testing.T) {
-	t.Parallel()
-	p, cp := stoppedAfter(t, testbed.MySQLOptions{GTID: true}, "CREATE TABLE t (id INT PRIMARY KEY, v INT); FLUSH BINARY LOGS; INSERT INTO t VALUES (1, 1)")
-	p.exec("RESET BINARY LOGS AND GTIDS")
-	p.expectStop(p.launchCapture(), "no longer has that file")
-	p.exec("UPDATE t SET v = 2; FLUSH BINARY LOGS")
-	p.expectStop(p.launchCapture(), "not the log that the checkpoint")
-	p.exec("UPDATE t SET v = 3; UPDATE t SET v = 4; UPDATE t SET v = 5")
-	abandon := fmt.Sprint("--abandon-epoch ", cp.GetEpoch())
-	p.expectStop(p.launchCapture(), "the checkpoint", abandon)
-	report, code := runCommand(t, nil, append([]string{"check"}, p.captureArgs()...)...)
-	if expectPhrases(t, report, abandon); code != 1 {
-		t.Errorf("check exited with %d", code)
-	}
-
-	// The flag does nothing more once its epoch is over.
-	must(t, p.capture(strings.Fields(abandon)...).Stop())
-	p.exec("UPDATE t SET v = 6")
-	p.capture(strings.Fields(abandon)...)
-	p.loader()
-	must(t, p.gather().check())
-	p.awaitQuery("SELECT gsn, op, after FROM @.history ORDER BY epoch, gsn",
-		"1\tDDL\t\n"+`2	INSERT	{"id":"1","v":"1"}`+"\n1\tGAP\t\n"+`2	UPDATE	{"id":"1","v":"6"}`)
-}
-
 // Same server, same file, same offsets: only the last transaction's digest differs.
 func TestARestoredBackupIsRefused(t *testing.T) {
 	t.Parallel()
@@ -64,30 +40,11 @@ func TestARestoredBackupIsRefused(t *testing.T) {
 	must(t, os.WriteFile(path, log, 0o600))
 	must(t, p.mysql.Restart(t.Context(), "--source-verify-checksum=OFF"))
 	p.expectStop(p.launchCapture(), "checksum is wrong", cp.GetLog().GetFile())
-	p.expectStop(p.launchCapture("--namespace", p.name+"x", "--start", "earliest"), "checksum is wrong", "--abandon-epoch")
+	p.expectStop(p.launchCapture("--namespace", p.name+"x", "--start", "earliest"), "checksum is wrong", "--accept-gap")
 
 	binary.LittleEndian.PutUint32(event[gtidEventSize-4:], crc32.ChecksumIEEE(event[:gtidEventSize-4]))
 	must(t, os.WriteFile(path, log, 0o600))
 	p.expectStop(p.launchCapture(), "another transaction ends there")
-}
-
-func TestAnotherServerIsRefused(t *testing.T) {
-	t.Parallel()
-	p, cp := stoppedAfter(t, testbed.MySQLOptions{GTID: true}, "CREATE TABLE t (v INT)")
-	p.expectStop(p.launchCapture("--source", sharedMySQL.SourceURL()), "the checkpoint is from the server "+cp.GetLog().GetServerUuid())
-}
-
-func TestReusedFileNumbersAreRefused(t *testing.T) {
-	t.Parallel()
-	p, _ := stoppedAfter(t, testbed.MySQLOptions{}, "CREATE TABLE t (v INT); INSERT INTO t VALUES (1)")
-	p.exec("FLUSH BINARY LOGS; INSERT INTO t VALUES (2); FLUSH BINARY LOGS; INSERT INTO t VALUES (3)")
-	files, err := filepath.Glob(filepath.Join(p.mysql.DataDir, "binlog.0*"))
-	must(t, err)
-	for _, file := range files {
-		must(t, os.Rename(file, file+".gz"))
-	}
-	p.exec("INSERT INTO t VALUES (4); FLUSH BINARY LOGS; INSERT INTO t VALUES (5); FLUSH BINARY LOGS; INSERT INTO t VALUES (6)")
-	p.expectStop(p.launchCapture(), "file numbers were reused")
 }
 
 func TestTheCheckpointOutrunsAPurgeWhileNothingMatches(t *testing.T) {
@@ -163,14 +120,17 @@ func TestTheWatermarkAdvancesOnAnIdlePrimaryAndNotOnAStalledReplica(t *testing.T
 func TestOneSourcesStopLeavesTheOthersRunning(t *testing.T) {
 	t.Parallel()
 	p := newPipe(t, sharedMySQL)
-	other := ownMySQL(t, testbed.MySQLOptions{})
+	other := ownMySQL(t, testbed.MySQLOptions{Stock: true})
 	config := filepath.Join(t.TempDir(), "tidemark.yaml")
 	must(t, os.WriteFile(config, fmt.Appendf(nil, "include: ['%s.*']\nsources:\n  - {name: main, url: '%s'}\n  - {name: other, url: '%s'}\n",
 		p.name, p.mysql.SourceURL(), other.SourceURL()), 0o600))
 	capture := p.ready(p.launch("capture", append(p.kafkaArgs(), "--config", config)...))
 	p.loader()
+	must(t, capture.Signal(syscall.SIGSTOP))
 	must(t, other.RunScript(t.Context(), strings.NewReader(fmt.Sprintf(`CREATE DATABASE %[1]s; USE %[1]s; CREATE TABLE u (id INT PRIMARY KEY, v INT);
-		INSERT INTO u VALUES (1, 1); SET binlog_row_image = MINIMAL; UPDATE u SET v = 2`, p.name))))
+		INSERT INTO u VALUES (1, 1); SET sql_log_bin = 0; ALTER TABLE u ADD w INT; SET sql_log_bin = 1;
+		UPDATE u SET v = 2; ALTER TABLE u DROP v`, p.name))))
+	must(t, capture.Signal(syscall.SIGCONT))
 	eventually(t, func() error {
 		if stopped, err := capture.Metric(t.Context(), "tidemark_capture_stopped"); stopped != 1 {
 			return fmt.Errorf("%v sources have stopped: %w", stopped, err)
@@ -180,5 +140,5 @@ func TestOneSourcesStopLeavesTheOthersRunning(t *testing.T) {
 	p.exec("CREATE TABLE t (v INT); INSERT INTO t VALUES (1)")
 	p.verify()
 	p.awaitQuery("SELECT source, count() FROM @.history WHERE op = 'INSERT' GROUP BY source ORDER BY source", "main\t1\nother\t1")
-	expectPhrases(t, capture.Log(), "this source is not being captured", "binlog_row_image")
+	expectPhrases(t, capture.Log(), "this source is not being captured", "--schema")
 }

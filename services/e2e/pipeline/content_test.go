@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/tidemark-cdc/tidemark/services/e2e/oracle"
@@ -33,77 +32,6 @@ func TestSakilaArrivesWhole(t *testing.T) {
 	p.loader()
 	p.verify("sakila")
 	p.expectQuery("SELECT uniqExact(table), countIf(table = 'rental') FROM @.history WHERE op = 'INSERT'", "16\t16044")
-}
-
-func loadCases(t *testing.T, kinds ...string) map[string]oracle.Case {
-	t.Helper()
-	all := map[string]oracle.Case{}
-	for _, kind := range kinds {
-		cases, err := oracle.LoadCases(kind)
-		must(t, err)
-		for _, c := range cases {
-			all[c.Name] = c
-		}
-	}
-	return all
-}
-
-// runCase runs a case in a database of its own, which the pipe captures.
-func (p *pipe) runCase(c oracle.Case) (database string) {
-	p.t.Helper()
-	database = p.name + "_" + strings.ReplaceAll(c.Name, "-", "_")
-	p.exec("CREATE DATABASE " + database)
-	p.execIn(database, c.SQL)
-	return database
-}
-
-func TestCasesReplayToTheirFinalState(t *testing.T) {
-	t.Parallel()
-	for _, gtid := range []bool{true, false} {
-		t.Run(fmt.Sprint("gtid=", gtid), func(t *testing.T) {
-			t.Parallel()
-			p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{GTID: gtid}))
-			capture := p.capture()
-			p.loader()
-			cases := loadCases(t, "values", "transactions", "keys")
-			delete(cases, "xa-commit-and-rollback") // see TestWhatCannotBeCapturedStops
-			for _, name := range []string{"create-table-select", "ddl-comments-and-ansi-quotes", "truncate-between-writes"} {
-				cases[name] = loadCases(t, "schema")[name]
-			}
-			want := map[string]map[string][]oracle.Row{}
-			for _, c := range cases {
-				if gtid || !strings.Contains(c.SQL, "gtid_next") {
-					want[p.runCase(c)] = c.Want
-				}
-			}
-			// The checkpoint, with its odd GTIDs, has to survive a restart and a new file.
-			p.awaitCapture()
-			must(t, capture.Stop())
-			p.exec("FLUSH BINARY LOGS")
-			p.capture()
-			var databases []string
-			for database := range want {
-				databases = append(databases, database)
-			}
-			e := p.verify(databases...)
-			for database, tables := range want {
-				must(t, e.replaysTo(database, tables))
-			}
-			var executed string
-			must(t, p.mysql.DB.QueryRowContext(t.Context(), "SELECT @@gtid_executed").Scan(&executed))
-			if got := last(e.ledger).GetLog().GetGtidSet(); got != strings.ReplaceAll(executed, "\n", "") {
-				t.Errorf("the checkpoint has the GTIDs %s and the server %s", got, executed)
-			}
-			p.expectQuery("SELECT count() FROM @.rejects", "0")
-			p.expectQuery("SELECT count() FROM @.history WHERE table_version != 0 AND table_version NOT IN (SELECT version FROM @.definitions)", "0")
-			p.expectQuery("SELECT key, exact FROM @.history WHERE database LIKE '%enum_and_set%' AND exact != ''", `["5"]	{"before":{},"after":{"e":"0"}}`)
-			p.expectQuery("SELECT op, key FROM @.history WHERE database LIKE '%case_insensitive%' AND key_change ORDER BY gsn", "DELETE\t[\"apple\"]\nINSERT\t[\"APPLE\"]")
-			p.expectQuery("SELECT count() FROM @.history WHERE database LIKE '%clock_goes%' AND commit_time < '2026-01-01'", "0")
-			if gtid {
-				p.expectQuery("SELECT count() FROM @.history WHERE gtid LIKE '%:batch:1'", "1")
-			}
-		})
-	}
 }
 
 func TestRandomTablesAndRowsReplayToSelect(t *testing.T) {
@@ -187,63 +115,6 @@ func TestBytesAddUpToTheLog(t *testing.T) {
 	end := last(p.verify().ledger).GetLog().GetOffset()
 	p.expectQuery("SELECT sum(bytes), uniqExact(file, position, row, op), count() FROM @.history", fmt.Sprintf("%d\t14\t14", end-start))
 	p.expectQuery("SELECT DISTINCT host, thread > 0, server_id > 0 FROM @.history", p.mysql.Addr+"\t1\t1")
-}
-
-func TestChangesWithoutRowEventsBecomeNotices(t *testing.T) {
-	t.Parallel()
-	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{GTID: true}))
-	p.capture("--exclude", "*.parent,*.hidden")
-	p.loader()
-	cases := loadCases(t, "unlogged")
-	want := map[string][]string{
-		p.runCase(cases["foreign-key-cascade"]):             {"DDL ", "DDL child", "STATEMENT child", "STATEMENT child"},
-		p.runCase(cases["partition-dropped-and-truncated"]): {"DDL ", "DDL t", "STATEMENT t", "STATEMENT t"},
-		p.runCase(cases["partition-exchanged"]):             {"DDL ", "DDL t", "DDL u", "STATEMENT t", "STATEMENT u"},
-		p.runCase(cases["statement-format"]):                {"DDL ", "DDL t", "STATEMENT t", "STATEMENT t"},
-		p.name:                                              {"DDL a", "DDL c", "STATEMENT c"},
-	}
-	// Only the last statement cascades, and through a table that is not captured.
-	p.exec(`CREATE TABLE a (id INT PRIMARY KEY, v INT);
-		CREATE TABLE hidden (id INT PRIMARY KEY, a INT, FOREIGN KEY (a) REFERENCES a (id) ON DELETE CASCADE ON UPDATE CASCADE);
-		CREATE TABLE c (h INT, FOREIGN KEY (h) REFERENCES hidden (id) ON DELETE SET NULL);
-		INSERT INTO a VALUES (1, 1), (2, 2); UPDATE a SET v = 3; UPDATE a SET id = 3 WHERE id = 2;
-		SET foreign_key_checks = 0; DELETE FROM a WHERE id = 3; SET foreign_key_checks = 1; DELETE FROM a`)
-	e := p.verify()
-	for database, notices := range want {
-		if got := e.notices(database); !slices.Equal(got, notices) {
-			t.Errorf("%s has the notices %q, want %q", database, got, notices)
-		}
-	}
-}
-
-func TestWhatCannotBeCapturedStops(t *testing.T) {
-	t.Parallel()
-	server := ownMySQL(t, testbed.MySQLOptions{})
-	cases := loadCases(t, "unlogged", "transactions")
-	cases["no-metadata"] = oracle.Case{Name: "no-metadata", SQL: `CREATE TABLE t (id INT); SET GLOBAL binlog_row_metadata = MINIMAL;
-		INSERT INTO t VALUES (1); SET GLOBAL binlog_row_metadata = FULL`}
-	for _, stop := range []struct {
-		name, phrase string
-		rowsBefore   int
-	}{
-		{"minimal-row-image", "binlog_row_image", 1},
-		{"noblob-row-image", "binlog_row_image", 1},
-		{"partial-json-update", "PARTIAL_JSON", 1},
-		{"xa-commit-and-rollback", "XA transaction", 0},
-		{"no-metadata", "binlog_row_metadata", 0},
-	} {
-		t.Run(stop.name, func(t *testing.T) {
-			p := newPipe(t, server)
-			capture := p.capture()
-			database := p.runCase(cases[stop.name])
-			p.expectStop(capture, stop.phrase, database+".t", "at binlog.0", "--abandon-epoch")
-			// Starting again must not get past it either.
-			p.expectStop(p.launchCapture(), stop.phrase)
-			if rows := slices.DeleteFunc(p.published(), func(m published) bool { return m.Data == nil }); len(rows) != stop.rowsBefore {
-				t.Errorf("%d rows were published, want the %d before the stop", len(rows), stop.rowsBefore)
-			}
-		})
-	}
 }
 
 func TestUndoneStatementsAreNeverRows(t *testing.T) {

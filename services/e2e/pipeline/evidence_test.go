@@ -98,12 +98,11 @@ func last(entries []*tidemarkv1.LedgerEntry) *tidemarkv1.Checkpoint {
 // awaitCapture returns the ledger once capture has passed the log's present end.
 func (p *pipe) awaitCapture() []*tidemarkv1.LedgerEntry {
 	p.t.Helper()
-	var file, ignored string
-	var offset uint64
-	must(p.t, p.mysql.DB.QueryRowContext(p.t.Context(), "SHOW BINARY LOG STATUS").Scan(&file, &offset, &ignored, &ignored, &ignored))
+	end, err := p.mysql.LogEnd(p.t.Context())
+	must(p.t, err)
 	return p.awaitCheckpoint(func(cp *tidemarkv1.Checkpoint) bool {
 		at := cp.GetLog()
-		return cmp.Or(cmp.Compare(len(at.GetFile()), len(file)), cmp.Compare(at.GetFile(), file), cmp.Compare(at.GetOffset(), offset)) >= 0
+		return cmp.Or(cmp.Compare(len(at.GetFile()), len(end.File)), cmp.Compare(at.GetFile(), end.File), cmp.Compare(at.GetOffset(), end.Offset)) >= 0
 	})
 }
 

@@ -4,15 +4,15 @@ import (
 	"io"
 	"net"
 	"strings"
+	"testing"
 )
 
-// sourceThroughStallingLink returns a source URL on which each connection falls
-// silent after MySQL has sent it some bytes.
-func (p *pipe) sourceThroughStallingLink(bytes int64) string {
-	p.t.Helper()
+// relay returns an address that leads to target's. answer passes on what the server sends.
+func relay(t *testing.T, target func() string, answer func(client io.Writer, server net.Conn)) string {
+	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(p.t, err)
-	p.t.Cleanup(func() { listener.Close() })
+	must(t, err)
+	t.Cleanup(func() { listener.Close() })
 	go func() {
 		for {
 			client, err := listener.Accept()
@@ -21,15 +21,23 @@ func (p *pipe) sourceThroughStallingLink(bytes int64) string {
 			}
 			go func() {
 				defer client.Close()
-				server, err := net.Dial("tcp", p.mysql.Addr)
+				server, err := net.Dial("tcp", target())
 				if err != nil {
 					return
 				}
 				defer server.Close()
-				go func() { _, _ = io.CopyN(client, server, bytes) }()
+				go answer(client, server)
 				_, _ = io.Copy(server, client)
 			}()
 		}
 	}()
-	return strings.Replace(p.mysql.SourceURL(), p.mysql.Addr, listener.Addr().String(), 1)
+	return listener.Addr().String()
+}
+
+// sourceThroughStallingLink returns a source URL on which each connection falls
+// silent after MySQL has sent it some bytes.
+func (p *pipe) sourceThroughStallingLink(bytes int64) string {
+	p.t.Helper()
+	address := relay(p.t, func() string { return p.mysql.Addr }, func(client io.Writer, server net.Conn) { _, _ = io.CopyN(client, server, bytes) })
+	return strings.Replace(p.mysql.SourceURL(), p.mysql.Addr, address, 1)
 }

@@ -26,7 +26,7 @@ func (s *Server) readGrants() (grants, error) {
 		return grants{}, err
 	}
 	at := max(strings.LastIndexByte(me["account"], '@'), 0)
-	g := grants{account: quoteName(me["account"][:at]) + "@" + quoteName(strings.TrimPrefix(me["account"][at:], "@"))}
+	g := grants{account: QuoteName(me["account"][:at]) + "@" + QuoteName(strings.TrimPrefix(me["account"][at:], "@"))}
 	rows, err := s.Query("SHOW GRANTS")
 	for _, row := range rows {
 		for _, line := range row {

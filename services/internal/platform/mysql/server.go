@@ -47,6 +47,12 @@ func (s *Server) ID() string {
 	return s.variables["server_uuid"]
 }
 
+// ServerID returns the number that marks the events which began on this server.
+func (s *Server) ServerID() uint32 {
+	id, _ := strconv.ParseUint(s.variables["server_id"], 10, 32) // every server has one
+	return uint32(id)
+}
+
 // Version returns the server's version.
 func (s *Server) Version() string { return s.variables["version"] }
 

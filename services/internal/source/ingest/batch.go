@@ -2,11 +2,19 @@ package ingest
 
 import (
 	"fmt"
+	"strings"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/rows"
+)
+
+const (
+	// A statement of more than maxRepeatedBytes is whole on its first row only, or
+	// a bulk insert would grow with the square of its size.
+	maxRepeatedBytes = 1 << 10
+	shortenedBytes   = 128
 )
 
 // Batch is a run of changes that are numbered but not yet decoded, so that
@@ -16,6 +24,9 @@ type Batch struct {
 	Checkpoint *tidemarkv1.Checkpoint
 	// Backlog says that more of the log was waiting when the batch was closed.
 	Backlog bool
+	// Catalog is to be stored with the checkpoint, in place of the last of its
+	// kind. A whole one also replaces CatalogChanges.
+	Catalog, CatalogChanges []byte
 	// Shapes and AllShapes are for the ledger entry.
 	Shapes    []*tidemarkv1.Shape
 	AllShapes bool
@@ -39,21 +50,28 @@ type transaction struct {
 	gtid             binlog.GTID
 	file             string
 	serverID, thread uint32
+	// after is where the stream stood before it.
+	after binlog.Place
 }
 
 // item is the rows of one event, or one notice.
 type item struct {
-	table       *table
-	reader      *rows.Reader
-	op          change.Op
+	table  *table
+	reader *rows.Reader
+	op     change.Op
+	// rekeys says that some of its updates change the key.
+	rekeys bool
+	// shown says that an earlier row carried its statement.
+	shown       bool
 	transaction int
 	gsn         uint64
 	offset      uint64
 	// framing is the bytes of the log that the item accounts for beside its rows.
 	framing        uint64
 	firstRow, rows uint32
-	// start and end delimit its images, or its statement, in the batch's data.
-	start, end int
+	// start and end delimit its images, or a notice's text, in the batch's data.
+	// The rows' statement lies just before.
+	start, end, statementSize int
 }
 
 // Changes returns the number of changes.
@@ -72,27 +90,30 @@ func (b *Batch) Each(c *change.Change, visit func(*change.Change) error) error {
 	current := -1
 	for i := range b.items {
 		it := &b.items[i]
+		t := &b.transactions[it.transaction]
 		if it.transaction != current {
 			current = it.transaction
-			t := &b.transactions[current]
 			c.UOW, c.Time, c.CommitTime = t.uow, t.time, t.commitTime
 			c.Origin.GTID, c.Origin.File, c.Origin.ServerID, c.Origin.Thread = t.gtid.String(), t.file, t.serverID, t.thread
 		}
-		c.Table, c.GSN, c.Origin.Position = it.table.definition, it.gsn, it.offset
-		c.Statement, c.KeyChange = "", false
-		if err := it.each(c, b.data[it.start:it.end], visit); err != nil {
-			return fmt.Errorf("at %s:%d: %w", c.Origin.File, it.offset, err)
+		c.Table, c.GSN, c.Origin.Position, c.KeyChange = it.table.definition, it.gsn, it.offset, false
+		if err := it.each(c, b.data[it.start-it.statementSize:it.start], b.data[it.start:it.end], visit); err != nil {
+			return stoppedAfter(t.after, fmt.Errorf("at %s:%d: %w", c.Origin.File, it.offset, err))
 		}
 	}
 	return nil
 }
 
-func (it *item) each(c *change.Change, data []byte, visit func(*change.Change) error) error {
-	c.Before.Reset()
-	c.After.Reset()
+func (it *item) each(c *change.Change, statement, data []byte, visit func(*change.Change) error) error {
 	if it.op.IsNotice() {
+		c.Before.Reset()
+		c.After.Reset()
 		c.Op, c.Statement, c.Origin.Row, c.Origin.Bytes = it.op, string(data), 0, it.framing
 		return visit(c)
+	}
+	first, later := statementTexts(statement)
+	if c.Statement = first; it.shown {
+		c.Statement = later
 	}
 	share := it.framing / uint64(it.rows)
 	for row, extra := uint32(0), it.framing%uint64(it.rows); row < it.rows; row, extra = row+1, 0 {
@@ -101,38 +122,49 @@ func (it *item) each(c *change.Change, data []byte, visit func(*change.Change) e
 		if err != nil {
 			return err
 		}
-		data = data[size:]
+		data, c.Statement = data[size:], later
 	}
 	return nil
+}
+
+// statementTexts returns what a statement's first row and its others carry. The
+// log does not say which character set it is in.
+func statementTexts(statement []byte) (first, later string) {
+	if len(statement) == 0 {
+		return "", ""
+	}
+	first = strings.ToValidUTF8(string(statement), "\uFFFD")
+	if len(statement) <= maxRepeatedBytes {
+		return first, first
+	}
+	return first, strings.ToValidUTF8(string(statement[:shortenedBytes]), "") + ellipsis
 }
 
 // row visits the change of the first row in data, or the two of a key change.
 func (it *item) row(c *change.Change, data []byte, visit func(*change.Change) error) (int, error) {
 	before, after, err := it.reader.Decode(&c.Before, &c.After, data)
+	if c.KeyChange = false; err == nil && it.rekeys {
+		_, c.KeyChange, err = it.reader.Measure(data, it.table.key)
+	}
 	if err != nil {
 		return 0, unreadable("a row of %s cannot be decoded: %w", it.table.name, err)
 	}
-	if c.KeyChange = false; it.op == change.Update {
-		_, c.KeyChange, _ = it.reader.Measure(data, it.table.key) // it has just been decoded
-	}
 	if !c.KeyChange {
-		return before + after, one(c, it.op, before+after, visit)
+		c.Op = it.op
+		c.Origin.Bytes += uint64(before + after)
+		err = visit(c)
+		c.GSN++
+		return before + after, err
 	}
 	inserted := c.After
-	c.After = change.Row{}
-	err = one(c, change.Delete, before, visit)
-	if c.After = inserted; err != nil {
+	c.Op, c.After = change.Delete, change.Row{}
+	c.Origin.Bytes += uint64(before)
+	if err := visit(c); err != nil {
 		return 0, err
 	}
 	c.Before.Reset()
-	c.Origin.Bytes = 0
-	return before + after, one(c, change.Insert, after, visit)
-}
-
-func one(c *change.Change, op change.Op, size int, visit func(*change.Change) error) error {
-	c.Op = op
-	c.Origin.Bytes += uint64(size)
-	err := visit(c)
+	c.Op, c.After, c.GSN, c.Origin.Bytes = change.Insert, inserted, c.GSN+1, uint64(after)
+	err = visit(c)
 	c.GSN++
-	return err
+	return before + after, err
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/rows"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/catalog"
 )
 
 // cascade is one foreign key of a parent table, with the captured tables that
@@ -17,23 +19,32 @@ type cascade struct {
 	onDelete, onUpdate []change.Name
 }
 
-// reached returns the tables that an event on the parent may have changed.
-func (c *cascade) reached(parent *table, event *binlog.Rows) []change.Name {
+type cascaded struct{ parent, child change.Name }
+
+// noteCascades remembers the tables that rows of a parent may have changed.
+// reader is nil if the rows cannot be read.
+func (t *openTransaction) noteCascades(parent *table, reader *rows.Reader, event *binlog.Rows) {
+	for i := range parent.cascades {
+		for _, child := range parent.cascades[i].reached(reader, event) {
+			if !slices.ContainsFunc(t.cascaded, func(c cascaded) bool { return c.child == child }) {
+				t.cascaded = append(t.cascaded, cascaded{parent.name, child})
+			}
+		}
+	}
+}
+
+func (c *cascade) reached(reader *rows.Reader, event *binlog.Rows) []change.Name {
 	switch {
 	case !event.Cascades || event.Op == change.Insert:
 		return nil
 	case event.Op == change.Delete:
 		return c.onDelete
-	case c.watched == nil || !event.Whole:
-		return c.onUpdate
-	}
-	reader, err := parent.plan.Reader(event.Op, event.Before, event.After, event.PartialJSON)
-	if err != nil {
+	case c.watched == nil:
 		return c.onUpdate
 	}
 	for data := event.Data; len(data) > 0 && c.onUpdate != nil; {
 		size, changed, err := reader.Measure(data, c.watched)
-		if changed || err != nil {
+		if changed || err != nil || size == 0 {
 			return c.onUpdate
 		}
 		data = data[size:]
@@ -41,14 +52,17 @@ func (c *cascade) reached(parent *table, event *binlog.Rows) []change.Name {
 	return nil
 }
 
-// foreignKeys holds the server's cascading keys, read when first needed.
+// foreignKeys holds the cascading keys, gathered when first needed: those of the
+// catalogue's tables, and for other tables those that the server has now.
 type foreignKeys struct {
-	read     func() ([]mysql.ForeignKey, error)
+	logs     *logs
 	byParent map[change.Name][]mysql.ForeignKey
+	present  []mysql.ForeignKey
 }
 
-// alteredBy reports whether a DDL statement may have changed the keys, and if
-// so has them read again.
+func (k *foreignKeys) forget() { k.byParent, k.present = nil, nil }
+
+// alteredBy reports whether a DDL statement may have changed the keys.
 func (k *foreignKeys) alteredBy(statement string, names []change.Name) bool {
 	involved := func(key mysql.ForeignKey) bool {
 		return slices.Contains(names, key.Parent) || slices.Contains(names, key.Child) || slices.Contains(names, change.Name{Database: key.Child.Database})
@@ -57,22 +71,38 @@ func (k *foreignKeys) alteredBy(statement string, names []change.Name) bool {
 	for _, keys := range k.byParent {
 		altered = altered || slices.ContainsFunc(keys, involved)
 	}
-	if altered {
-		k.byParent = nil
+	return altered || slices.ContainsFunc(k.present, involved)
+}
+
+func (k *foreignKeys) gather(known *catalog.Catalog) error {
+	if k.logs.connect != nil {
+		server, err := k.logs.connect(k.logs.ctx)
+		if err != nil {
+			return err
+		}
+		defer server.Close()
+		if k.present, err = server.CascadingKeys(); err != nil {
+			return err
+		}
 	}
-	return altered
+	keys := known.ForeignKeys()
+	for _, key := range k.present {
+		if isUnknown(known, key.Child) {
+			keys = append(keys, key)
+		}
+	}
+	k.byParent = map[change.Name][]mysql.ForeignKey{}
+	for _, key := range keys {
+		k.byParent[key.Parent] = append(k.byParent[key.Parent], key)
+	}
+	return nil
 }
 
 // from returns the cascades of a parent that reach captured tables.
-func (k *foreignKeys) from(parent change.Name, filter change.Filter) ([]cascade, error) {
+func (k *foreignKeys) from(parent change.Name, filter change.Filter, known *catalog.Catalog) ([]cascade, error) {
 	if k.byParent == nil {
-		keys, err := k.read()
-		if err != nil {
+		if err := k.gather(known); err != nil {
 			return nil, err
-		}
-		k.byParent = map[change.Name][]mysql.ForeignKey{}
-		for _, key := range keys {
-			k.byParent[key.Parent] = append(k.byParent[key.Parent], key)
 		}
 	}
 	var cascades []cascade

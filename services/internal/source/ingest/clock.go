@@ -31,14 +31,18 @@ func (c *clock) believe(reading, now change.Micros) change.Micros {
 
 // timeOf returns the time of the next transaction.
 func (c *clock) timeOf(commit *binlog.Commit, now change.Micros) change.Micros {
+	if commit.Coarse { // any session can set such a time
+		return max(c.time, c.watermark+1, min(commit.Original, now))
+	}
 	return max(c.time, c.watermark+1, c.believe(min(commit.Original, commit.Immediate), now))
 }
 
 // committed records that a transaction with the given time was read to its end.
-func (c *clock) committed(commit *binlog.Commit, at change.Micros) {
+// foreign says that it bears another server's id.
+func (c *clock) committed(commit *binlog.Commit, at change.Micros, foreign bool) {
 	c.time = at
 	// A write made on a replica says nothing of how far replication has come.
-	if c.primary || commit.Original != commit.Immediate {
+	if c.primary || foreign || commit.Original != commit.Immediate {
 		// The next transaction may have the same time.
 		c.watermark = max(c.watermark, min(at, commit.Original)-1)
 	}

@@ -20,9 +20,9 @@ func TestNoTransactionFallsInAClosedPeriodWhateverTheClocksDo(t *testing.T) {
 			if rapid.Bool().Draw(t, "probe") {
 				c.passed(&probe{ownTime: now, serverTime: reading.Draw(t, "clock"), primary: rapid.Bool().Draw(t, "primary")})
 			} else {
-				commit := binlog.Commit{Original: reading.Draw(t, "original"), Immediate: reading.Draw(t, "immediate")}
+				commit := binlog.Commit{Original: reading.Draw(t, "original"), Immediate: reading.Draw(t, "immediate"), Coarse: rapid.Bool().Draw(t, "coarse")}
 				at := c.timeOf(&commit, now)
-				c.committed(&commit, at)
+				c.committed(&commit, at, rapid.Bool().Draw(t, "foreign"))
 				if at <= before.watermark || at < before.time || c.watermark >= at {
 					t.Fatalf("the time %d took the clock from %+v to %+v", at, before, c)
 				}

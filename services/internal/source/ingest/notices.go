@@ -10,69 +10,28 @@ import (
 )
 
 const (
-	// maxStatementBytes keeps a huge statement-format INSERT within a record.
+	// maxStatementBytes keeps a huge statement within a record.
 	maxStatementBytes = 128 << 10
-	// maxPrepared bounds the XA transactions remembered; one that is forgotten
-	// is reported as a gap.
-	maxPrepared = 100_000
+	ellipsis          = " …"
+
+	incidentText = "MySQL logged an incident: it made changes that it could not log"
 )
 
-func (s *sequencer) statement(e *binlog.Event) error {
-	var query binlog.Query
-	if err := query.Parse(e); err != nil {
-		return damaged(err)
-	}
-	t := &s.txn
-	t.thread = query.Thread
-	if string(query.SQL) == "BEGIN" {
-		t.begun = true
-		return nil
-	}
-	sql, session, err := query.Text()
-	if err != nil {
-		return damaged(err)
-	}
-	st := statement.Classify(sql, string(query.Database), session.SQLMode)
-	if s.lowerNames {
-		for i, n := range st.Names {
-			st.Names[i] = change.Name{Database: strings.ToLower(n.Database), Table: strings.ToLower(n.Table)}
-		}
-	}
-	switch st.Kind {
-	case statement.Begin:
-		t.begun = true
-	case statement.XAStart:
-		t.begun, t.xid = true, st.Text
-	case statement.Commit:
-		t.begun = false
-	case statement.Rollback, statement.RollbackTo:
-		if t.hasRows {
-			return unreadable("a transaction undoes part of what it logged, which MySQL does when it mixes statement-format writes to non-transactional tables with rows")
-		}
-		t.begun = st.Kind == statement.RollbackTo
-	default:
-		t.begun = t.begun || st.OpensTransaction
-		if err := s.announce(e, st); err != nil {
-			return err
-		}
-	}
-	if t.begun {
-		return nil
-	}
-	return s.commit(e)
-}
-
 // announce adds the notices that a statement calls for.
-func (s *sequencer) announce(e *binlog.Event, st statement.Statement) error {
+func (s *sequencer) announce(e *binlog.Event, st *logged) error {
+	if s.txn.thread == 0 {
+		s.txn.thread = st.thread
+	}
 	switch st.Kind {
 	case statement.DDL:
-		return s.announceEach(e, change.DDL, st)
+		return s.announceDDL(e, st)
 	case statement.Truncate:
 		return s.announceEach(e, change.Truncate, st)
 	case statement.Unlogged:
+		s.followDDL(st)
 		return s.announceEach(e, change.Statement, st)
 	case statement.DML, statement.Unknown:
-		if len(st.Names) > 0 && change.IsSystemDatabase(st.Names[0].Database) {
+		if s.followDDL(st); len(st.Names) > 0 && change.IsSystemDatabase(st.Names[0].Database) {
 			return nil
 		}
 		if err := s.announceEach(e, change.Statement, st); err != nil || s.txn.unlogged {
@@ -82,21 +41,64 @@ func (s *sequencer) announce(e *binlog.Event, st statement.Statement) error {
 		// hold values of tables that are excluded for a reason.
 		s.txn.unlogged = true
 		return s.addNotice(e, change.Statement, change.Name{}, "a statement was logged without its rows, and may have changed any table")
-	case statement.XACommit, statement.XARollback:
-		_, harmless := s.prepared[st.Text]
-		delete(s.prepared, st.Text)
-		if !harmless && st.Kind == statement.XACommit {
-			return s.addNotice(e, change.Gap, change.Name{}, "an XA transaction committed whose rows were logged before capture started reading")
-		}
+	case statement.XACommit:
+		return s.commitPrepared(e, st.Text)
+	case statement.Ignored:
+		s.followDDL(st)
 	default:
 	}
 	return nil
 }
 
-func (s *sequencer) announceEach(e *binlog.Event, op change.Op, st statement.Statement) error {
-	if st.Kind != statement.DML && s.tables.keys.alteredBy(st.Text, st.Names) {
-		s.tables.forget()
+// followDDL keeps up with what a statement does to tables.
+func (s *sequencer) followDDL(st *logged) {
+	if st.mayDefine() {
+		s.tables.apply(st)
+		s.shadows.follow(st, s.tables.filter)
 	}
+}
+
+func (s *sequencer) announceDDL(e *binlog.Event, st *logged) error {
+	filter := s.tables.filter
+	swaps := s.shadows.swaps(st, filter)
+	s.followDDL(st)
+	for _, name := range st.Names {
+		text, swapped := swaps[name]
+		if !swapped {
+			text = st.Text
+		}
+		if text == "" || !filter.Match(name) {
+			continue
+		}
+		if err := s.addNotice(e, change.DDL, name, text); err != nil {
+			return err
+		}
+		if from := formerName(st.Renames, name); !swapped && !filter.Match(from) {
+			text := fmt.Sprintf("this table was %s, which is not captured, so its rows are not in the stream", from)
+			if err := s.addNotice(e, change.Statement, name, text); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// formerName returns the name that the table now called name had before some
+// renames. A name that they leave empty is returned as it is.
+func formerName(renames []statement.Rename, name change.Name) change.Name {
+	former := name
+	for i := len(renames) - 1; i >= 0; i-- {
+		switch former {
+		case renames[i].To:
+			former = renames[i].From
+		case renames[i].From:
+			return name
+		}
+	}
+	return former
+}
+
+func (s *sequencer) announceEach(e *binlog.Event, op change.Op, st *logged) error {
 	for _, name := range st.Names {
 		if s.tables.filter.Match(name) {
 			if err := s.addNotice(e, op, name, st.Text); err != nil {
@@ -107,53 +109,33 @@ func (s *sequencer) announceEach(e *binlog.Event, op change.Op, st statement.Sta
 	return nil
 }
 
-func (s *sequencer) announceCascades(e *binlog.Event) error {
+// announceCascades never splits the transaction, as its notices depend on keys
+// that a later run may see otherwise.
+func (s *sequencer) announceCascades(e *binlog.Event) {
 	for _, c := range s.txn.cascaded {
 		text := fmt.Sprintf("a change to %s may have cascaded to this table through a foreign key, which MySQL does not log", c.parent)
-		if err := s.addNotice(e, change.Statement, c.child, text); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// announceGap opens an epoch with a transaction of its own.
-func (s *sequencer) announceGap() {
-	commit := binlog.Commit{Original: s.since, Immediate: s.since}
-	s.clock.time = s.clock.timeOf(&commit, change.MicrosOf(s.now))
-	s.txn.transaction = transaction{time: s.clock.time, commitTime: s.clock.time, file: s.done.place.File}
-	s.txn.framing = 0
-	s.add(noticeItem(change.Gap, change.Name{}, s.done.place.Offset), 1, recordCost, []byte(s.gap))
-	s.done.gsn, s.done.uow = s.txn.gsn, s.txn.uow
-}
-
-func (s *sequencer) rememberPrepared(e *binlog.Event) {
-	onePhase := len(e.Body) > 0 && e.Body[0] != 0
-	if !onePhase && s.txn.xid != "" && len(s.prepared) < maxPrepared {
-		s.prepared[s.txn.xid] = struct{}{}
+		s.add(s.noticeItem(change.Statement, c.child, e.Offset), 1, recordCost+dataCost*len(text), []byte(text))
 	}
 }
 
 func (s *sequencer) addNotice(e *binlog.Event, op change.Op, name change.Name, text string) error {
-	if s.seeking {
-		return nil
-	}
 	if len(text) > maxStatementBytes {
-		text = strings.ToValidUTF8(text[:maxStatementBytes], "") + " …"
+		text = strings.ToValidUTF8(text[:maxStatementBytes], "") + ellipsis
 	}
 	if s.resumed != nil {
 		return s.passPublished(1, []byte(text))
 	}
-	// Cascades come with the commit, and are left whole as they depend on today's keys.
-	if s.txn.begun && e.Type != binlog.XIDEvent && s.batch.size.cost-s.txn.mark.cost >= s.fullCost {
-		if err := s.sendUnfinished(); err != nil {
+	// DDL is not split, since it must not be followed twice.
+	if op == change.Statement && s.txn.events > 1 {
+		if err := s.splitIfFull(); err != nil {
 			return err
 		}
 	}
-	s.add(noticeItem(op, name, e.Offset), 1, recordCost+dataCost*len(text), []byte(text))
+	s.add(s.noticeItem(op, name, e.Offset), 1, recordCost+dataCost*len(text), []byte(text))
 	return nil
 }
 
-func noticeItem(op change.Op, name change.Name, offset uint64) item {
-	return item{table: &table{name: name, definition: change.NoticeTable(name, name)}, op: op, offset: offset}
+func (s *sequencer) noticeItem(op change.Op, name change.Name, offset uint64) item {
+	definition := change.NoticeTable(s.tables.filter.Shards.Logical(name), name)
+	return item{table: &table{name: name, definition: definition}, op: op, offset: offset}
 }

@@ -9,29 +9,32 @@ import (
 // dataCost is the memory that a byte of row data takes, raw and encoded.
 const dataCost = 2
 
-func (s *sequencer) mapTable(e *binlog.Event) error {
-	if s.seeking {
-		return nil
-	}
-	id, description, err := binlog.TableMap(e)
-	if err != nil {
-		return damaged(err)
-	}
-	mapped, err := s.tables.lookup(description)
-	if err != nil {
-		return err
-	}
-	t := &s.txn
-	if mapped.definition != nil {
-		t.framing += e.Size
-	}
-	t.maps = append(t.maps, mappedTable{id, mapped})
-	return nil
+// openStatement is the statement whose rows are being read.
+type openStatement struct {
+	maps []mappedTable
+	// text is the statement, if the server logged it and it may be published.
+	text []byte
+	// shown is set once a row has carried all of text.
+	shown bool
 }
 
-// mapped returns the table that the current statement gave an id.
-func (t *openTransaction) mapped(id uint64) *table {
-	for _, m := range slices.Backward(t.maps) {
+type mappedTable struct {
+	id    uint64
+	table *table
+}
+
+func (st *openStatement) begin(text []byte) {
+	st.text, st.shown = append(st.text[:0], text[:min(len(text), maxStatementBytes)]...), false
+	if len(text) > maxStatementBytes {
+		st.text = append(st.text, ellipsis...)
+	}
+}
+
+func (st *openStatement) end() { st.maps, st.text = st.maps[:0], st.text[:0] }
+
+// mapped returns the table that the statement gave an id.
+func (st *openStatement) mapped(id uint64) *table {
+	for _, m := range slices.Backward(st.maps) {
 		if m.id == id {
 			return m.table
 		}
@@ -39,93 +42,107 @@ func (t *openTransaction) mapped(id uint64) *table {
 	return nil
 }
 
-func (s *sequencer) addRows(e *binlog.Event) error {
-	t := &s.txn
-	if s.seeking {
-		t.xid = "" // its rows went unexamined
-		return nil
+func (s *sequencer) mapTable(e *binlog.Event) error {
+	id, description, err := binlog.TableMap(e)
+	if err != nil {
+		return damaged(err)
 	}
+	mapped := s.tables.compiled[string(description)]
+	if mapped == nil {
+		if mapped, err = s.tables.learn(description, *s.log.Place(), s.ahead); err != nil {
+			return err
+		}
+	}
+	t := &s.txn
+	if mapped.definition != nil {
+		t.framing += e.Size
+	} else if !mapped.shadow {
+		t.statement.text = t.statement.text[:0] // it may hold values of this table
+	}
+	t.statement.maps = append(t.statement.maps, mappedTable{id, mapped})
+	return nil
+}
+
+func (s *sequencer) addRows(e *binlog.Event) error {
 	var event binlog.Rows
 	if err := event.Parse(e); err != nil {
 		return damaged(err)
 	}
-	table := t.mapped(event.TableID)
+	err := s.addImages(e, &event)
 	if event.EndsStatement {
-		t.maps = t.maps[:0]
+		s.txn.statement.end()
 	}
-	if len(event.Data) == 0 {
-		return nil
-	}
-	if table == nil {
-		return unreadable("rows name the table id %d, which no table map gave", event.TableID)
-	}
-	t.noteCascades(table, &event)
+	return err
+}
+
+func (s *sequencer) addImages(e *binlog.Event, event *binlog.Rows) error {
+	t := &s.txn
+	table := t.statement.mapped(event.TableID)
 	switch {
-	case table.definition == nil:
+	case len(event.Data) == 0 && (event.Whole || table == nil):
+		return nil
+	case table == nil:
+		return unreadable("rows name the table id %d, which no table map gave", event.TableID)
+	case table.plan == nil:
+		t.noteCascades(table, nil, event)
 		return nil
 	case event.Columns != table.plan.Logged:
 		return unreadable("rows of %s have %d columns and its table map has %d", table.name, event.Columns, table.plan.Logged)
-	case !event.Whole:
-		return unreadable("a change to %s was logged in part, by a session whose binlog_row_image was not FULL or whose binlog_row_value_options was PARTIAL_JSON", table.name)
-	case t.xid != "":
-		return unreadable("an XA transaction changes %s, and this release cannot capture XA transactions", table.name)
+	}
+	reader, err := table.plan.Reader(event.Op, event.Before, event.After, event.PartialJSON)
+	if err != nil {
+		return unreadable("rows of %s cannot be decoded: %w", table.name, err)
+	}
+	if t.noteCascades(table, reader, event); table.definition == nil {
+		return nil
 	}
 	// Splitting before more rows, not after, leaves the commit with the last of them.
-	if s.batch.size.cost-t.mark.cost >= s.fullCost {
-		if err := s.sendUnfinished(); err != nil {
-			return err
-		}
+	if err := s.splitIfFull(); err != nil {
+		return err
 	}
 	t.hasRows = true
 	t.framing += e.Size - min(e.Size, uint64(len(event.Data)))
-	reader, err := table.plan.Reader(event.Op, event.Before, event.After, event.PartialJSON)
-	if err != nil {
-		return damaged(err)
-	}
 	return s.numberRows(item{table: table, reader: reader, op: event.Op, offset: e.Offset}, event.Data)
 }
 
 func (s *sequencer) numberRows(it item, data []byte) error {
-	changes := 0
-	for rest := data; len(rest) > 0; {
-		size, n, err := it.measure(rest)
+	st, changes := &s.txn.statement, 0
+	// An insert of nothing but defaults can have an image of no bytes.
+	for rest, first := data, true; first || len(rest) > 0; first = false {
+		size, rekeyed, err := it.reader.Measure(rest, it.table.key)
 		if err != nil {
 			return unreadable("a row of %s cannot be decoded: %w", it.table.name, err)
+		} else if size == 0 && len(rest) > 0 {
+			return unreadable("rows of %s have data and no columns", it.table.name)
+		}
+		n := 1
+		if rekeyed {
+			n, it.rekeys = 2, true
 		}
 		if s.resumed != nil {
 			if err := s.passPublished(uint64(n), rest[:size]); err != nil {
 				return err
 			}
 			it.firstRow++
-			data = rest[size:]
+			data, st.shown = rest[size:], true
 		} else {
 			it.rows++
 			changes += n
 		}
 		rest = rest[size:]
 	}
-	if changes > 0 {
-		s.add(it, changes, dataCost*len(data)+changes*it.table.rowCost, data)
+	if changes == 0 {
+		return nil
 	}
-	return nil
-}
-
-// measure returns the size of the first row in data and the number of changes
-// that it makes, which is two for an update of the key.
-func (it *item) measure(data []byte) (size, changes int, err error) {
-	size, rekeyed, err := it.reader.Measure(data, it.table.key)
-	if rekeyed {
-		return size, 2, err
-	}
-	return size, 1, err
-}
-
-func (t *openTransaction) noteCascades(parent *table, event *binlog.Rows) {
-	for i := range parent.cascades {
-		for _, child := range parent.cascades[i].reached(parent, event) {
-			if !slices.ContainsFunc(t.cascaded, func(c cascaded) bool { return c.child == child }) {
-				t.cascaded = append(t.cascaded, cascaded{parent.name, child})
-			}
+	cost := dataCost*len(data) + changes*it.table.rowCost
+	if len(st.text) > 0 {
+		text := st.text
+		if it.shown, st.shown = st.shown, true; it.shown {
+			text = text[:min(len(text), maxRepeatedBytes+1)]
 		}
+		it.statementSize, s.batch.data = len(text), append(s.batch.data, text...)
+		cost += dataCost*len(text) + changes*min(len(text), maxRepeatedBytes)
 	}
+	s.add(it, changes, cost, data)
+	return nil
 }

@@ -1,13 +1,14 @@
 package ingest
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"time"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/catalog"
 )
 
 const (
@@ -21,15 +22,9 @@ const (
 	backlogAge = 50 * time.Millisecond
 	// idlePeriod spaces out batches that move only the checkpoint or the watermark.
 	idlePeriod = 300 * time.Millisecond
+	// fillPeriod spaces out asking the server for definitions that nothing needs yet.
+	fillPeriod = 10 * time.Second
 )
-
-// log is a source of events.
-type log interface {
-	Next(*binlog.Event) error
-	Place() *binlog.Place
-	Buffered() bool
-	Await(time.Duration) bool
-}
 
 // Sink takes a stream's batches, in order.
 type Sink interface {
@@ -51,33 +46,53 @@ type boundary struct {
 // sequencer is the one serial step of capture. It follows transactions, numbers
 // their changes and copies their bytes into batches, and decodes no value.
 type sequencer struct {
-	cfg        Config
-	serverUUID string
-	lowerNames bool
-	log        log
-	sink       Sink
-	probes     <-chan probe
+	source, host string
+	serverUUID   string
+	serverID     uint32
+	retention    time.Duration
+	dialect      catalog.Dialect
+	logs         *logs
+	log          log
+	sink         Sink
+	probes       <-chan probe
 
 	epoch uint64
 	since change.Micros
 	done  boundary
-	gtids *binlog.GTIDSet
-	clock clock
-	probe *probe // waiting to be passed
-	now   time.Time
+	// gtids is what precedes done in this log, and ahead what is to be passed over
+	// after it. published spans those that gave changes.
+	gtids, ahead, published *binlog.GTIDSet
+	anonymous               bool
+	clock                   clock
+	probe                   *probe // waiting to be passed
+	now                     time.Time
 
 	// seeking is set while reading what was published before, or is not wanted.
-	seeking bool
+	// latestCommit is the latest time seen meanwhile.
+	seeking      bool
+	latestCommit change.Micros
+	// silent mutes every transaction, and until ends the run at a later one.
+	silent bool
+	until  change.Micros
 	// resumed is the part of the next transaction that is already published.
 	resumed *tidemarkv1.UnfinishedTransaction
 	// gap is published before anything else.
-	gap string
+	gap          *gap
+	acceptedGaps []string
 
-	filter   change.Filter
-	tables   tables
+	filter             change.Filter
+	tables             tables
+	shadows            shadows
+	givenSchema        uint64
+	filled, shapesSent time.Time
+
 	inflater binlog.Inflater
-	prepared map[string]struct{} // XA transactions seen to change no captured row
-	txn      openTransaction
+	logged   logged
+	prepared prepared
+	// holding is the open transaction's held, kept for its memory.
+	holding held
+	maxHeld int
+	txn     openTransaction
 
 	batch        *Batch
 	fullCost     int
@@ -85,12 +100,23 @@ type sequencer struct {
 	moved        bool // the checkpoint, since the last batch
 }
 
+func newSequencer(source string, filter change.Filter, dialect catalog.Dialect, store *logs) *sequencer {
+	s := &sequencer{
+		source: source, dialect: dialect, logs: store, filter: filter, fullCost: BatchCost, maxHeld: maxHeldBytes,
+		gtids: binlog.NewGTIDSet(), ahead: binlog.NewGTIDSet(), published: binlog.NewGTIDSet(),
+	}
+	s.tables = tables{filter: filter, keys: foreignKeys{logs: store}}
+	s.tables.definitions = definitions{catalog: catalog.New(dialect), dialect: dialect, logs: store, wanted: s.tables.matters}
+	return s
+}
+
 // run reads until something fails, and sends what was whole by then.
 func (s *sequencer) run() error {
 	s.now, s.moved = time.Now(), true
 	s.begin(s.sink.Empty())
-	if s.gap != "" {
-		s.announceGap()
+	if s.gap != nil {
+		s.announceGap(*s.gap)
+		s.gap = nil
 	}
 	var event binlog.Event
 	for {
@@ -100,7 +126,7 @@ func (s *sequencer) run() error {
 			}
 		}
 		if err := s.step(&event); err != nil {
-			return errors.Join(err, s.sendWhole())
+			return cmp.Or(s.sendWhole(), err)
 		}
 	}
 }
@@ -110,24 +136,25 @@ func (s *sequencer) step(event *binlog.Event) error {
 	at := s.log.Place().Position
 	err := s.log.Next(event)
 	if err == nil {
-		if s.txn.open {
+		if s.txn.open && !isHeartbeat(event) {
 			s.txn.digest = s.txn.digest*digestFactor + uint64(event.Checksum)
 		}
 		if err = s.handle(event); err == nil {
 			return nil
 		}
 	}
-	if errors.As(err, new(binlog.DamageError)) {
-		err = damaged(err)
-	}
-	if at.File == "" {
+	if err = checked(err); at.File == "" {
 		return err
 	}
 	return fmt.Errorf("at %s: %w", at, err)
 }
 
 func (s *sequencer) betweenTransactions() error {
-	s.followProbes()
+	if s.probe != nil || len(s.probes) > 0 {
+		if err := s.followProbes(); err != nil {
+			return err
+		}
+	}
 	switch {
 	case s.resumed != nil:
 	case s.batch.Changes() == 0:
@@ -157,52 +184,55 @@ func (s *sequencer) awaitMore() bool {
 	return true
 }
 
-func (s *sequencer) followProbes() {
-	if s.probe == nil && len(s.probes) > 0 {
+func (s *sequencer) followProbes() error {
+	if s.probe == nil {
 		select {
 		case p := <-s.probes:
 			s.probe = &p
 		default:
+			return nil
 		}
 	}
-	if s.probe != nil && s.resumed == nil && !s.done.place.Before(s.probe.end) {
-		before := s.clock.watermark
-		s.clock.passed(s.probe)
-		s.probe, s.moved = nil, s.moved || s.clock.watermark != before
+	if s.resumed != nil || s.done.place.Before(s.probe.end) || !s.onServer() {
+		return nil
 	}
+	before, caughtUp := s.clock.watermark, change.MicrosOf(s.now)-s.probe.ownTime < second
+	s.clock.passed(s.probe)
+	s.probe, s.moved = nil, s.moved || s.clock.watermark != before
+	// Near the log's end, definitions are cheap to get and easy to prove.
+	if !caughtUp || !s.tables.incomplete || s.now.Sub(s.filled) < fillPeriod {
+		return nil
+	}
+	s.filled, s.moved = s.now, true
+	if err := s.tables.fill(s.done.place, s.ahead); !isUnreadable(err) {
+		return err
+	}
+	return nil // the stream will come to that place itself
 }
 
-// checkpoint describes the last boundary.
-func (s *sequencer) checkpoint() *tidemarkv1.Checkpoint {
-	return &tidemarkv1.Checkpoint{
-		Epoch: s.epoch, Gsn: s.done.gsn, Uow: s.done.uow,
-		Time: int64(s.clock.time), Watermark: int64(s.clock.watermark), Since: int64(s.since),
-		Log: &tidemarkv1.LogPosition{
-			ServerUuid: s.serverUUID, File: s.done.place.File, FileCreated: s.done.place.Created, Offset: s.done.place.Offset,
-			GtidSet: s.gtids.String(), LastOffset: s.done.lastOffset, LastDigest: s.done.lastDigest,
-		},
-	}
+// onServer reports whether the last boundary can be compared with the server's positions.
+func (s *sequencer) onServer() bool {
+	return s.log.Live() && s.log.Place().File == s.done.place.File
 }
 
-// sendUnfinished sends the batch in the middle of a large transaction.
-func (s *sequencer) sendUnfinished() error {
-	cp := s.checkpoint()
-	cp.Gsn, cp.Uow, cp.Time = s.txn.gsn, s.txn.uow, int64(s.txn.time)
-	cp.Unfinished = &tidemarkv1.UnfinishedTransaction{Changes: s.txn.changes, Digest: s.txn.changesDigest}
-	for _, p := range s.tables.filter.Include {
-		cp.Unfinished.Include = append(cp.Unfinished.Include, p.String())
-	}
-	for _, p := range s.tables.filter.Exclude {
-		cp.Unfinished.Exclude = append(cp.Unfinished.Exclude, p.String())
+// splitIfFull sends the batch in the middle of a large transaction.
+func (s *sequencer) splitIfFull() error {
+	if s.batch.size.cost-s.txn.mark.cost < s.fullCost {
+		return nil
 	}
 	s.txn.split, s.txn.inBatch, s.txn.mark = true, false, batchSize{}
-	return s.send(cp, true)
+	return s.send(s.unfinishedCheckpoint(), true)
+}
+
+// cutBack takes the open transaction out of the batch.
+func (s *sequencer) cutBack() {
+	s.batch.size, s.batch.items = s.txn.mark, s.batch.items[:s.txn.mark.items]
 }
 
 // sendWhole sends the batch without the open transaction.
 func (s *sequencer) sendWhole() error {
 	if s.txn.open {
-		s.batch.size, s.batch.items = s.txn.mark, s.batch.items[:s.txn.mark.items]
+		s.cutBack()
 	}
 	if !s.moved || s.resumed != nil || s.txn.open && s.txn.split {
 		return nil
@@ -213,6 +243,7 @@ func (s *sequencer) sendWhole() error {
 func (s *sequencer) send(cp *tidemarkv1.Checkpoint, backlog bool) error {
 	full := s.batch
 	full.Checkpoint, full.Backlog = cp, backlog
+	s.describeTables(full)
 	s.sent, s.moved = s.now, false
 	s.begin(s.sink.Empty())
 	return s.sink.Send(full)
@@ -220,6 +251,6 @@ func (s *sequencer) send(cp *tidemarkv1.Checkpoint, backlog bool) error {
 
 func (s *sequencer) begin(b *Batch) {
 	b.reset()
-	b.source, b.host = s.cfg.Name, s.cfg.MySQL.Address
+	b.source, b.host = s.source, s.host
 	s.batch = b
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/catalog"
 )
 
 // madeLog is a log in memory, in which an event's offset is its index.
@@ -37,6 +38,8 @@ func (l *madeLog) Next(e *binlog.Event) error {
 
 func (l *madeLog) Place() *binlog.Place   { return &l.place }
 func (*madeLog) Buffered() bool           { return true }
+func (*madeLog) Live() bool               { return true }
+func (*madeLog) Close()                   {}
 func (*madeLog) Await(time.Duration) bool { return true }
 
 func gtidEvent(number int) binlog.Event {
@@ -98,15 +101,17 @@ func (o *outcome) Send(b *Batch) error {
 func sequence(events []binlog.Event, from *tidemarkv1.Checkpoint) (*outcome, error) {
 	o, log := new(outcome), &madeLog{events: events}
 	log.place.Position = mysql.Position{File: "b.1", Offset: from.GetLog().GetOffset()}
-	s := &sequencer{
-		log: log, sink: o, fullCost: 1 << 20, done: boundary{place: log.place}, gtids: binlog.NewGTIDSet(), prepared: map[string]struct{}{},
-		clock:  clock{time: change.Micros(from.GetTime()), watermark: change.Micros(from.GetWatermark()), primary: true, alarm: func(time.Duration) {}},
-		tables: tables{keys: &foreignKeys{read: func() ([]mysql.ForeignKey, error) { return nil, nil }}},
-	}
+	s := newSequencer("main", change.Filter{}, catalog.Dialect{}, new(logs))
+	return o, s.runFrom(log, from, o)
+}
+
+func (s *sequencer) runFrom(log log, from *tidemarkv1.Checkpoint, o *outcome) error {
+	s.log, s.sink, s.fullCost, s.done = log, o, min(s.fullCost, 1<<20), boundary{place: *log.Place()}
+	s.clock = clock{time: change.Micros(from.GetTime()), watermark: change.Micros(from.GetWatermark()), primary: true, alarm: func(time.Duration) {}}
 	if err := s.restore(from, false); err != nil {
-		return nil, err
+		return err
 	}
-	return o, s.run()
+	return s.run()
 }
 
 func TestResumingFromAnyCheckpointGivesTheSameStream(t *testing.T) {
@@ -147,12 +152,10 @@ func TestALargeTransactionResumesOnlyOnTheSameRows(t *testing.T) {
 	}
 }
 
-func TestRowsThatMayBeUndoneAreNotSent(t *testing.T) {
-	for _, undo := range []string{"ROLLBACK", "ROLLBACK TO `s`"} {
-		o, err := sequence(append(transactionOf(1, 1, 1), gtidEvent(2), queryEvent("BEGIN"), tableMap, updates(7, 1), queryEvent(undo)), nil)
-		if !run.IsStop(err) || len(o.changes) != 1 {
-			t.Errorf("%s gives %q and %v", undo, o.changes, err)
-		}
+func TestARollbackToAnUnloggedSavepointStops(t *testing.T) {
+	o, err := sequence(append(transactionOf(1, 1, 1), gtidEvent(2), queryEvent("BEGIN"), tableMap, updates(7, 1), queryEvent("ROLLBACK TO `s`")), nil)
+	if !run.IsStop(err) || len(o.changes) != 1 {
+		t.Errorf("the changes are %q and the error %v", o.changes, err)
 	}
 }
 

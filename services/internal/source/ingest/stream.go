@@ -1,10 +1,7 @@
-// Package ingest turns a source's binary log into batches of numbered changes,
-// each with the checkpoint from which the stream can carry on.
 package ingest
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -12,139 +9,127 @@ import (
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
-	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/catalog"
 )
 
-// Start says where a stream with no checkpoint begins.
-type Start string
-
-// The places at which a stream can begin.
-const (
-	Earliest Start = "earliest"
-	Latest   Start = "latest"
-)
-
-// Config describes a source.
-type Config struct {
-	Name             string
-	MySQL            mysql.Config
-	Include, Exclude []string
-	Start            Start
-	// AbandonEpoch gives up a stream that cannot carry on, if it has this epoch.
-	// A new one begins at the end of the log, with a gap notice.
-	AbandonEpoch uint64
+// State is what a stream carries on from. It is empty at the first start.
+type State struct {
+	Checkpoint *tidemarkv1.Checkpoint
+	// Catalog and CatalogChanges are as the batches gave them.
+	Catalog, CatalogChanges []byte
 }
 
-// Source is a server that has passed its checks.
-type Source struct {
-	// Findings are the checks' results, and Tables the tables now selected.
-	Findings run.Findings
-	Tables   []change.Name
-	// OnClockLead is told when the server's clock is too far ahead to follow.
-	OnClockLead func(time.Duration)
-
-	cfg    Config
-	filter change.Filter
-	server *mysql.Server
-}
-
-// Open connects to a source and checks it. The connection is cut when ctx ends.
-func Open(ctx context.Context, cfg Config) (*Source, error) {
-	conn, err := mysql.Connect(ctx, cfg.MySQL)
-	if err != nil {
-		return nil, err
-	}
-	s := &Source{cfg: cfg, OnClockLead: func(time.Duration) {}}
-	if s.server, err = mysql.Describe(conn); err == nil {
-		s.filter, err = change.ParseFilter(cfg.Include, cfg.Exclude, s.server.FoldsCase())
-	}
-	if err == nil {
-		s.Findings, s.Tables, err = s.server.Check(s.filter)
-	}
-	if err != nil {
-		conn.Close()
-		return nil, err
-	}
-	return s, nil
-}
-
-// Close ends the connection.
-func (s *Source) Close() { s.server.Close() }
-
-// Version returns the server's version.
-func (s *Source) Version() string { return s.server.Version() }
-
-// Selection describes what the source captures.
-func (s *Source) Selection() *tidemarkv1.Selection {
-	selection := &tidemarkv1.Selection{Include: s.cfg.Include, Exclude: s.cfg.Exclude, FoldCase: s.server.FoldsCase()}
-	for _, name := range s.Tables {
-		selection.Tables = append(selection.Tables, &tidemarkv1.TableName{Database: name.Database, Table: name.Table})
-	}
-	return selection
+// stream is a sequencer on a server.
+type stream struct {
+	*sequencer
+	source *Source
+	// otherServer and otherLog say why the checkpoint's place means nothing here.
+	otherServer, otherLog bool
+	// schemaTaken says that the schema file was new at this start.
+	schemaTaken bool
 }
 
 // Stream sends batches from the checkpoint on, or from the configured start if
-// that is nil. It returns only with an error, which is ctx's if that ended.
-func (s *Source) Stream(ctx context.Context, from *tidemarkv1.Checkpoint, sink Sink) error {
+// there is none. It returns only with an error, which is ctx's if that ended.
+func (s *Source) Stream(ctx context.Context, from State, sink Sink) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		conn, err := s.connect(ctx)
+		st, err := s.position(ctx, from)
 		if err != nil {
 			return err
 		}
-		defer conn.Close()
-		probes := make(chan probe, 1)
-		seq := s.newSequencer(ctx, sink, probes)
-		if err := s.position(seq, conn, from); err != nil {
-			return err
+		defer st.close()
+		probes, reached := make(chan probe, 1), mysql.Position{}
+		if st.sink, st.probes = sink, probes; st.onServer() {
+			reached = st.done.place.Position
 		}
-		reached := seq.done.place.Position
 		group.Go(func() error { return sendProbes(ctx, s.server, reached, probes) })
-		return seq.run()
+		group.Go(func() error { return s.watch(ctx) })
+		for {
+			err := st.run()
+			if !st.acceptsLoss(err, st.done.place) {
+				return stoppedAfter(st.done.place, err)
+			}
+			if err := st.jumpOver(err); err != nil {
+				return err
+			}
+		}
 	})
 	return group.Wait()
 }
 
-// CheckResume fails unless the stream could carry on from a checkpoint.
-func (s *Source) CheckResume(ctx context.Context, from *tidemarkv1.Checkpoint) error {
-	conn, err := s.connect(ctx)
+// CheckStart fails unless a stream could begin, or carry on from a checkpoint.
+func (s *Source) CheckStart(ctx context.Context, from *tidemarkv1.Checkpoint) error {
+	if from == nil && s.cfg.Start == (Start{}) {
+		return nil
+	}
+	st, err := s.position(ctx, State{Checkpoint: from})
+	if err == nil {
+		st.close()
+	}
+	return err
+}
+
+// position returns a stream at the place from which it is to publish.
+func (s *Source) position(ctx context.Context, from State) (*stream, error) {
+	cp := from.Checkpoint
+	st := &stream{sequencer: newSequencer(s.cfg.Name, s.filter, s.dialect(), &logs{ctx: ctx, connect: s.connect, copies: s.copies}), source: s}
+	st.host, st.serverUUID, st.serverID, st.retention = s.server.Address, s.server.ID(), s.server.ServerID(), s.retention
+	st.acceptedGaps = s.cfg.AcceptGaps
+	st.clock = clock{time: change.Micros(cp.GetTime()), watermark: change.Micros(cp.GetWatermark()), alarm: s.OnClockLead}
+	var err error
+	if st.clock.primary, err = s.server.IsPrimary(); err != nil {
+		return nil, err
+	}
+	if st.givenSchema = cp.GetGivenSchema(); cp == nil || cp.GetEpoch() == s.cfg.AbandonEpoch {
+		err = st.begin(cp)
+	} else if st.tables.definitions.catalog, err = catalog.Load(s.dialect(), from.Catalog, from.CatalogChanges); err != nil {
+		err = unreadable("the stored table definitions: %w", err)
+	} else {
+		err = st.resume(cp)
+	}
+	if err != nil {
+		st.close()
+		return nil, err
+	}
+	if s.schema != nil && s.schema.hash != st.givenSchema {
+		st.tables.definitions.take(s.schema.catalog)
+		st.givenSchema, st.schemaTaken = s.schema.hash, true
+	}
+	st.tables.incomplete = st.tables.lacksAny(s.tables)
+	return st, nil
+}
+
+func (st *stream) close() {
+	if st.log != nil {
+		st.log.Close()
+		st.log = nil
+	}
+}
+
+// seek reads from start and publishes nothing, until it stands between two
+// transactions at or after end.
+func (st *stream) seek(start binlog.Place, end uint64) error {
+	st.close()
+	in, err := st.logs.open(start)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	return s.resume(s.newSequencer(ctx, nil, nil), conn, from)
-}
-
-// connect opens another connection, to the same server as the first.
-func (s *Source) connect(ctx context.Context) (*mysql.Conn, error) {
-	conn, err := mysql.Connect(ctx, s.cfg.MySQL)
-	if err != nil {
-		return nil, err
-	}
-	other, err := mysql.Describe(conn)
-	if err == nil && other.ID() != s.server.ID() {
-		err = fmt.Errorf("%s leads to more than one server (%s and %s): name a single one", conn.Address, s.server.ID(), other.ID())
-	}
-	if err != nil {
-		conn.Close()
-		return nil, err
-	}
-	return conn, nil
-}
-
-func (s *Source) newSequencer(ctx context.Context, sink Sink, probes <-chan probe) *sequencer {
-	keys := &foreignKeys{read: func() ([]mysql.ForeignKey, error) {
-		conn, err := s.connect(ctx)
-		if err != nil {
-			return nil, err
+	st.log, st.seeking, st.txn.open, st.done, st.now = in, true, false, boundary{}, time.Now()
+	defer func() { st.seeking = false }()
+	// A file's list of earlier GTIDs belongs to its beginning.
+	for listed, e := start.Offset > binlog.FirstOffset, new(binlog.Event); ; {
+		if err := st.step(e); err != nil {
+			return err
 		}
-		defer conn.Close()
-		return conn.CascadingKeys()
-	}}
-	return &sequencer{
-		cfg: s.cfg, serverUUID: s.server.ID(), lowerNames: s.server.LowersNames(), sink: sink, probes: probes, fullCost: BatchCost,
-		gtids: binlog.NewGTIDSet(), clock: clock{alarm: s.OnClockLead},
-		filter: s.filter, tables: tables{filter: s.filter, keys: keys}, prepared: map[string]struct{}{},
+		listed = listed || listsGTIDs(e)
+		switch place := st.log.Place(); {
+		case place.File == "":
+		case place.File != start.File || start.Created != 0 && place.Created != start.Created:
+			return errOtherFile
+		case listed && !st.txn.open && place.Offset >= end:
+			return nil
+		}
 	}
 }

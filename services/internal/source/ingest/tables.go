@@ -2,10 +2,13 @@ package ingest
 
 import (
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/rows"
 )
 
@@ -21,6 +24,8 @@ type table struct {
 	name change.Name
 	// definition is nil if the table is not captured.
 	definition *change.Table
+	// shadow marks an online schema change's copy of a captured table.
+	shadow bool
 	// plan is nil if nothing needs the table's rows.
 	plan     *rows.Plan
 	key      []bool
@@ -28,23 +33,93 @@ type table struct {
 	rowCost  int
 }
 
-// tables compiles each table map once, and knows it afterwards by its bytes.
+// tables compiles each table map once, and knows it by its bytes until DDL
+// touches its table.
 type tables struct {
 	filter      change.Filter
-	keys        *foreignKeys
+	definitions definitions
+	keys        foreignKeys
 	compiled    map[string]*table
 	cachedBytes int
+	// incomplete says that the server may have definitions that the catalogue lacks.
+	incomplete bool
 }
 
-func (ts *tables) forget() { ts.compiled, ts.cachedBytes = nil, 0 }
+func (ts *tables) forget() {
+	ts.compiled, ts.cachedBytes = nil, 0
+	ts.keys.forget()
+}
 
-func (ts *tables) lookup(description []byte) (*table, error) {
-	if t, ok := ts.compiled[string(description)]; ok {
-		return t, nil
+func (ts *tables) useFilter(filter change.Filter) {
+	same := func(a, b change.Pattern) bool { return a.String() == b.String() }
+	if old := ts.filter; !slices.EqualFunc(old.Include, filter.Include, same) || !slices.EqualFunc(old.Exclude, filter.Exclude, same) ||
+		!slices.Equal(old.Shards.Rules(), filter.Shards.Rules()) {
+		ts.filter = filter
+		ts.forget()
 	}
-	t, err := ts.compile(description)
+}
+
+// matters reports whether a table is captured, or may take the place of one that is.
+func (ts *tables) matters(name change.Name) bool {
+	original, role := change.ShadowOf(name)
+	return ts.filter.Match(name) || role == change.ShadowCopy && ts.filter.Match(original)
+}
+
+func (ts *tables) apply(st *logged) {
+	changed := ts.definitions.catalog.Apply(st.ddl)
+	ts.definitions.note(changed)
+	ts.incomplete = ts.incomplete || ts.lacksAny(changed)
+	if ts.keys.alteredBy(st.Text, st.Names) {
+		ts.forget()
+	} else if len(changed) > 0 {
+		names := map[change.Name]bool{}
+		for _, name := range changed {
+			names[name] = true
+		}
+		maps.DeleteFunc(ts.compiled, func(_ string, t *table) bool { return names[t.name] })
+	}
+}
+
+func (ts *tables) lacksAny(names []change.Name) bool {
+	return slices.ContainsFunc(names, func(name change.Name) bool { return ts.matters(name) && isUnknown(ts.definitions.catalog, name) })
+}
+
+// fill asks the server for the definitions that the catalogue lacks.
+func (ts *tables) fill(at binlog.Place, ahead *binlog.GTIDSet) error {
+	defer ts.forget()
+	ts.incomplete = false
+	return ts.definitions.fill(at, ahead)
+}
+
+// learn compiles a table map that ends at a place.
+func (ts *tables) learn(description []byte, at binlog.Place, ahead *binlog.GTIDSet) (*table, error) {
+	name, err := rows.Name(description)
 	if err != nil {
+		return nil, damaged(err)
+	}
+	t := &table{name: name}
+	captured := ts.filter.Match(name)
+	t.shadow = !captured && ts.matters(name)
+	if t.cascades, err = ts.keys.from(name, ts.filter, ts.definitions.catalog); err != nil {
 		return nil, err
+	}
+	if captured || t.cascades != nil {
+		// Without a plan, every update of a parent counts as cascading.
+		if t.plan, err = ts.plan(name, description, at, ahead); err != nil && (captured || !isUnreadable(err)) {
+			return nil, err
+		}
+		// Planning may have taught the catalogue more keys.
+		if t.cascades, err = ts.keys.from(name, ts.filter, ts.definitions.catalog); err != nil {
+			return nil, err
+		}
+	}
+	for i := range t.cascades {
+		t.cascades[i].watched = columnMask(t.plan, t.cascades[i].columns)
+	}
+	if captured {
+		if err := t.define(ts.filter.Shards.Logical(name)); err != nil {
+			return nil, err
+		}
 	}
 	if ts.compiled == nil || ts.cachedBytes > maxCachedBytes {
 		ts.compiled, ts.cachedBytes = map[string]*table{}, 0
@@ -54,39 +129,52 @@ func (ts *tables) lookup(description []byte) (*table, error) {
 	return t, nil
 }
 
-func (ts *tables) compile(description []byte) (*table, error) {
-	name, err := rows.Name(description)
-	if err != nil {
-		return nil, damaged(err)
+// plan turns to the server if the catalogue lacks the table, or contradicts the log.
+func (ts *tables) plan(name change.Name, description []byte, at binlog.Place, ahead *binlog.GTIDSet) (*rows.Plan, error) {
+	plan, undefined, err := ts.compile(name, description)
+	// Even with full metadata, MariaDB's maps leave some things unsaid.
+	if undefined == nil || plan != nil && !ts.definitions.dialect.MariaDB {
+		return plan, err
 	}
-	t := &table{name: name}
-	if t.cascades, err = ts.keys.from(name, ts.filter); err != nil {
-		return nil, err
+	ts.definitions.catalog.Forget(name, undefined.Error())
+	fillErr := ts.fill(at, ahead)
+	if fillErr != nil && !isUnreadable(fillErr) {
+		return nil, fillErr
 	}
-	captured := ts.filter.Match(name)
-	if !captured && t.cascades == nil {
-		return t, nil
+	plan, still, err := ts.compile(name, description)
+	if still == nil || plan != nil {
+		return plan, err
 	}
-	t.plan, err = rows.Compile(description, false, nil)
-	switch {
-	case err != nil && !captured:
-		return t, nil // every update then counts as cascading
-	case errors.Is(err, rows.ErrNoMetadata):
-		return nil, unreadable("a change to %s was logged without column names, while binlog_row_metadata was not FULL", name)
-	case err != nil:
-		return nil, unreadable("%s cannot be captured: %w", name, err)
+	ts.definitions.catalog.Forget(name, still.Error())
+	if fillErr != nil {
+		still = fmt.Errorf("%w; the log cannot be searched for later DDL: %s", still, fillErr.Error())
 	}
-	for i := range t.cascades {
-		t.cascades[i].watched = columnMask(t.plan, t.cascades[i].columns)
-	}
-	if captured {
-		err = t.define()
-	}
-	return t, err
+	return nil, unreadable("the log does not name the columns of %s, and its definition at this place cannot be proved (%w). "+
+		"Give its CREATE TABLE statement as it was here with --schema FILE, or leave it out with --exclude", name, still)
 }
 
-func (t *table) define() (err error) {
-	t.definition, err = change.NewTable(change.Definition{Name: t.name, Shard: t.name, Columns: t.plan.Columns, Key: t.plan.Key})
+// compile sets undefined if the catalogue has no definition that fits. A map with
+// full metadata then still has a plan.
+func (ts *tables) compile(name change.Name, description []byte) (plan *rows.Plan, undefined, err error) {
+	var known *rows.Known
+	defined, undefined := ts.definitions.catalog.Table(name)
+	if undefined == nil {
+		known = &rows.Known{Columns: defined.Columns, Key: defined.Key, Hidden: defined.Hidden}
+	}
+	plan, err = rows.Compile(description, ts.definitions.dialect.MariaDB, known)
+	switch {
+	case err == nil:
+		return plan, undefined, nil
+	case !errors.Is(err, rows.ErrNoMetadata) && !errors.Is(err, rows.ErrMismatch):
+		return nil, nil, unreadable("%s cannot be captured: %w. Leave it out with --exclude", name, err)
+	case undefined == nil:
+		undefined = err
+	}
+	return nil, undefined, nil
+}
+
+func (t *table) define(logical change.Name) (err error) {
+	t.definition, err = change.NewTable(change.Definition{Name: logical, Shard: t.name, Columns: t.plan.Columns, Key: t.plan.Key})
 	if err != nil {
 		return damaged(err)
 	}
@@ -103,6 +191,9 @@ func (t *table) define() (err error) {
 
 // columnMask marks the named columns. It returns nil if one is not there.
 func columnMask(plan *rows.Plan, names []string) []bool {
+	if plan == nil {
+		return nil
+	}
 	mask := make([]bool, len(plan.Columns))
 	for _, name := range names {
 		i := slices.IndexFunc(plan.Columns, func(c change.Column) bool { return strings.EqualFold(c.Name, name) })

@@ -1,0 +1,88 @@
+package ingest
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
+)
+
+// Config describes a source.
+type Config struct {
+	Name                     string
+	MySQL                    mysql.Config
+	Include, Exclude, Shards []string
+	Start                    Start
+	// Schema is the path of a dump that defines tables where the stream stands.
+	Schema string
+	// Archive lists files and folders that hold copies of the server's logs.
+	Archive []string
+	// AcceptGaps lists places, as UnreadableError names them, that are to be
+	// passed with a gap notice.
+	AcceptGaps []string
+	// AbandonEpoch gives up a stream that cannot carry on, if it has this epoch.
+	// A new one begins at the end of the log, with a gap notice.
+	AbandonEpoch uint64
+}
+
+// ParseFilter reads the rules that select tables and name them.
+func ParseFilter(include, exclude, shards []string, foldCase bool) (filter change.Filter, err error) {
+	if filter, err = change.ParseFilter(include, exclude, foldCase); err != nil {
+		return filter, err
+	}
+	filter.Shards, err = change.ParseShards(shards, foldCase)
+	return filter, err
+}
+
+// Start says where a stream with no checkpoint begins. At most one field is set,
+// and with none it begins at the end of the log.
+type Start struct {
+	Earliest bool
+	Position mysql.Position
+	// After is the GTIDs that are not wanted.
+	After *binlog.GTIDSet
+	Time  change.Micros
+}
+
+var (
+	positionText = regexp.MustCompile(`^([^:/]+\.\d+):(\d{1,19})$`)
+	dateText     = regexp.MustCompile(`^\d{4}-\d\d-\d\d($|[T ])`)
+	gapText      = regexp.MustCompile(`^.+:\d+@\d+\+?$`)
+)
+
+// ParseStart reads earliest, latest, file:position, a time or a GTID set.
+func ParseStart(text string) (Start, error) {
+	text = strings.TrimSpace(text)
+	switch position := positionText.FindStringSubmatch(text); {
+	case text == "latest" || text == "earliest":
+		return Start{Earliest: text == "earliest"}, nil
+	case position != nil:
+		offset, err := strconv.ParseUint(position[2], 10, 64)
+		return Start{Position: mysql.Position{File: position[1], Offset: max(offset, binlog.FirstOffset)}}, err
+	case dateText.MatchString(text):
+		at, err := time.Parse(time.RFC3339Nano, strings.Replace(text, " ", "T", 1))
+		if err != nil || at.Unix() <= 0 {
+			return Start{}, fmt.Errorf("start is %q, and a time must have its seconds and its zone, as in 2026-05-01T08:00:00Z or 2026-05-01T16:00:00+08:00", text)
+		}
+		return Start{Time: change.MicrosOf(at)}, nil
+	}
+	// The mysql client prints a set's line breaks as \n.
+	after, err := binlog.ParseGTIDSet(strings.ReplaceAll(text, `\n`, ""))
+	if err != nil || after.Empty() {
+		return Start{}, fmt.Errorf("start is %q and must be earliest, latest, a place such as binlog.000042:157, a time such as 2026-05-01T08:00:00Z, or a GTID set", text)
+	}
+	return Start{After: after}, nil
+}
+
+// CheckGap refuses what no stop could have named.
+func CheckGap(name string) error {
+	if !gapText.MatchString(name) {
+		return fmt.Errorf("accept-gap is %q and must be as the stop gave it, such as binlog.000042:157@1777622400", name)
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+package ingest
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
+)
+
+// gap is a notice that stands outside any transaction.
+type gap struct {
+	time change.Micros
+	text string
+}
+
+// accepts reports whether an operator lets the stream pass an obstacle after a place.
+func (s *sequencer) accepts(obstacle Obstacle, place binlog.Place) bool {
+	return len(s.acceptedGaps) > 0 && slices.Contains(s.acceptedGaps, obstacle.gapAfter(place))
+}
+
+// acceptsLoss reports whether err is the loss of the log after a place, and is accepted.
+func (s *sequencer) acceptsLoss(err error, place binlog.Place) bool {
+	cause, ok := errors.AsType[UnreadableError](err)
+	return ok && cause.Obstacle != BadTransaction && s.accepts(cause.Obstacle, place)
+}
+
+// forgetTables drops all that missing transactions may have changed.
+func (s *sequencer) forgetTables() {
+	s.prepared.restore(nil)
+	s.tables.definitions.reset()
+	s.tables.forget()
+	s.shadows, s.tables.incomplete = nil, true
+}
+
+// announceGap publishes a gap as a transaction of its own.
+func (s *sequencer) announceGap(g gap) {
+	s.clock.time = s.clock.timeOf(&binlog.Commit{Original: g.time, Immediate: g.time}, change.MicrosOf(s.now))
+	s.txn = openTransaction{gsn: s.done.gsn, statement: s.txn.statement}
+	s.txn.transaction = transaction{uow: s.done.uow, time: s.clock.time, commitTime: s.clock.time, file: s.done.place.File}
+	s.add(s.noticeItem(change.Gap, change.Name{}, s.done.place.Offset), 1, recordCost, []byte(g.text))
+	s.done.gsn, s.done.uow, s.moved = s.txn.gsn, s.txn.uow, true
+}
+
+// giveUpUnfinished leaves a transaction that was published in part as it is.
+func (s *sequencer) giveUpUnfinished() {
+	s.resumed = nil
+	s.tables.useFilter(s.filter)
+}
+
+// jumpOver goes on at the first place after the present one that can be read.
+func (st *stream) jumpOver(cause error) error {
+	from := st.done
+	st.logs.copies = nil
+	files, end, err := st.logs.index()
+	if err != nil {
+		return err
+	}
+	to, err := st.landing(from.place, files, end)
+	if err != nil {
+		return err
+	}
+	if err := st.seek(startOf(to.File), to.Offset); err != nil {
+		return fmt.Errorf("go on after the gap: %w", err)
+	}
+	st.done.gsn, st.done.uow = from.gsn, from.uow
+	// GTIDs may have been reset, and may repeat.
+	st.ahead, st.published = binlog.NewGTIDSet(), binlog.NewGTIDSet()
+	st.noteGap(from.place, cause)
+	return nil
+}
+
+// landing chooses the next file of the same log, or else what another log has
+// gained since the last change that was published.
+func (st *stream) landing(from binlog.Place, files []mysql.File, end mysql.Position) (binlog.Place, error) {
+	later := slices.IndexFunc(files, func(f mysql.File) bool { return startOf(f.Name).FileNumber() > from.FileNumber() })
+	sameLog := later == 0 && !st.otherServer
+	if hasFile(files, from.File) && !st.otherServer && !st.otherLog {
+		if sameLog = true; later < 0 {
+			return from, run.Stopf("the gap at %s reaches to the end of that file: run FLUSH BINARY LOGS in MySQL and start again with the same settings", from.Position)
+		}
+	}
+	if sameLog {
+		return startOf(files[later].Name), nil
+	}
+	after := st.clock.time + 1
+	if st.dialect.MariaDB {
+		after += second - 1 - st.clock.time%second // its times are whole seconds
+	}
+	return st.firstSince(after, files, end)
+}
+
+// noteGap has the next run begin with the notice of a gap that is now behind.
+func (st *stream) noteGap(from binlog.Place, cause error) {
+	st.giveUpUnfinished()
+	st.acceptedGaps = slices.DeleteFunc(slices.Clone(st.acceptedGaps), func(name string) bool { return name == LostLog.gapAfter(from) })
+	st.forgetTables()
+	if st.schemaTaken {
+		st.tables.definitions.take(st.source.schema.catalog)
+	}
+	st.now = time.Now()
+	st.gap = &gap{
+		change.Micros(st.done.place.Created) * second,
+		fmt.Sprintf("an operator accepted a gap between %s and %s: %v", from.Position, st.done.place.Position, cause),
+	}
+}

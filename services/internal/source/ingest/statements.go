@@ -1,0 +1,71 @@
+package ingest
+
+import (
+	"strings"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/catalog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/statement"
+)
+
+// logged is the statement of a query event.
+type logged struct {
+	statement.Statement
+	thread uint32
+	ddl    catalog.DDL
+}
+
+// read classifies a query event, and returns nil for any other. The result is
+// valid until the next call.
+func (s *sequencer) read(e *binlog.Event) (*logged, error) {
+	if e.Type != binlog.QueryEvent && e.Type != binlog.ExecuteLoadEvent {
+		return nil, nil
+	}
+	return &s.logged, s.logged.parse(e, s.dialect)
+}
+
+func (l *logged) parse(e *binlog.Event, dialect catalog.Dialect) error {
+	var query binlog.Query
+	if err := query.Parse(e); err != nil {
+		return damaged(err)
+	}
+	if l.thread = query.Thread; string(query.SQL) == "BEGIN" {
+		l.Kind = statement.Begin
+		return nil
+	}
+	sql, session, err := query.Text()
+	if err != nil {
+		return damaged(err)
+	}
+	l.ddl = catalog.DDL{SQL: sql, Database: string(query.Database), Session: session}
+	mode := session.SQLMode
+	if dialect.MariaDB {
+		mode |= statement.MariaDB
+	}
+	l.Statement = statement.Classify(sql, l.ddl.Database, mode)
+	if dialect.LowerNames {
+		for i := range l.Names {
+			lower(&l.Names[i])
+		}
+		for i := range l.Renames {
+			lower(&l.Renames[i].From)
+			lower(&l.Renames[i].To)
+		}
+	}
+	return nil
+}
+
+func lower(n *change.Name) {
+	n.Database, n.Table = strings.ToLower(n.Database), strings.ToLower(n.Table)
+}
+
+// mayDefine reports whether the catalogue has to see the statement.
+func (l *logged) mayDefine() bool {
+	switch l.Kind {
+	case statement.DDL, statement.Unlogged, statement.Unknown, statement.Ignored:
+		return len(l.ddl.SQL) > 0
+	default:
+		return false
+	}
+}
