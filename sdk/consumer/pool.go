@@ -18,7 +18,14 @@ func (p *fetchPool) GetDecompressBytes(compressed []byte, _ kgo.CompressionCodec
 	return p.bytes.get(min(typicalRatio*len(compressed), largestGuess))
 }
 
-func (p *fetchPool) PutDecompressBytes(b []byte)   { p.bytes.put(b) }
+// PutDecompressBytes drops a large buffer that the client made because the guess
+// was too small. No later guess would ask for it, so such buffers would pile up.
+func (p *fetchPool) PutDecompressBytes(b []byte) {
+	if cap(b) < 1<<20 || bits.OnesCount(uint(cap(b))) == 1 {
+		p.bytes.put(b)
+	}
+}
+
 func (p *fetchPool) GetRecords(n int) []kgo.Record { return p.records.get(n) }
 func (p *fetchPool) PutRecords(r []kgo.Record)     { p.records.put(r) }
 

@@ -8,7 +8,7 @@ import (
 )
 
 // garbageRoom is what a process may hold beyond the memory that it is using.
-const garbageRoom = 256 << 20
+const garbageRoom = 128 << 20
 
 // LimitGarbage keeps the process close to the memory that it uses. Left to itself
 // the collector allows as much again, which is too much while a huge row is held.
