@@ -131,7 +131,7 @@ func (s *source) capture(ctx context.Context) error {
 		err := s.session(ctx)
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // it was told to end
 		case run.IsStop(err):
 			return err
 		case s.worked:

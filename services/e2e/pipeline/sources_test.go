@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
+	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/e2e/testbed"
 )
 
@@ -98,7 +99,7 @@ func (j *judge) neverReady(table string, instant time.Time) *tidemarkv1.ReadyRes
 func TestASourceIsAddedPausedAndRetired(t *testing.T) {
 	t.Parallel()
 	p := newPipe(t, sharedMySQL)
-	other := p.sibling("other", ownMySQL(t, testbed.MySQLOptions{GTID: true}))
+	other := p.sibling("other", ownMySQL(t, testbed.MySQLOptions{GTID: true, Args: []string{"--binlog-expire-logs-seconds=7200"}}))
 	other.execIn("", "CREATE DATABASE "+p.name)
 	p.threeRows("t", "mine")
 	other.threeRows("t", "theirs")
@@ -137,7 +138,11 @@ func TestASourceIsAddedPausedAndRetired(t *testing.T) {
 	j.await("needs_operator", "t", paused, "")
 	j.expect("needs_operator", "t", paused, "", "source other is paused")
 	awaitGauge(t, j.Service, "tidemark_quality_source_paused", 1)
-	expectPhrases(t, j.command(0, "status"), "paused at", "moving house")
+	expectPhrases(t, j.command(0, "status"), "paused at", "moving house", "in 1h5")
+	metrics, err := j.Get(t.Context(), "/metrics")
+	must(t, err)
+	expiry := change.Micros(last(other.awaitCheckpoint(func(*tidemarkv1.Checkpoint) bool { return true })).GetWatermark()).Time().Add(2 * time.Hour)
+	expectPhrases(t, string(metrics), `log_retention_seconds{source="other"} 7200`, fmt.Sprint(`log_expiry_timestamp_seconds{source="other"} `, float64(expiry.Unix())))
 	p.expectStates("main active, other paused")
 
 	// The GAP notice has the time of this commit, and the hole reaches back to the watermark.
