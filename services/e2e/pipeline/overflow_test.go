@@ -131,6 +131,9 @@ func largeRowsArriveWhole(p *pipe) {
 		t.Errorf("there are %d stubs, want 7", stubs)
 	}
 	judge.await("ready", "t", time.Now(), "")
+	// The audit reads pieces too, to repair.
+	p.query("DELETE FROM @.history_rows WHERE op = 'DELETE'")
+	p.awaitQuery("SELECT length(before) > 2400000 FROM @.history WHERE op = 'DELETE'", "1")
 	out, _ := runCommand(t, nil, append([]string{"tail", p.name + ".prefixed", "--from-start", "--full", "--limit", "2"}, p.kafkaArgs()...)...)
 	if !strings.Contains(out, `k="`+strings.Repeat("k", 1100000)+`"`) {
 		t.Errorf("tail prints %.300s", out)
