@@ -128,7 +128,7 @@ func (c *Catalog) created(s *step) (entry, error) {
 		return entry{}, errTemporary
 	}
 	if model := c.entry(e.like).shape; model != nil {
-		return entry{shape: model}, nil
+		return c.edited(s, entry{shape: model}, e)
 	}
 	return entry{}, fmt.Errorf("it is a copy of %s, which is not known", e.like)
 }
@@ -143,6 +143,9 @@ func (c *Catalog) edited(s *step, old entry, e *edit) (entry, error) {
 			if findKey(old.keys, t.name) < 0 && slices.ContainsFunc(old.shape.Indexes, func(x index) bool { return x.Kind != plain && x.mayBeNamed(t.name) }) {
 				e.droppedIndexes = append(e.droppedIndexes, t)
 			}
+		}
+		if old.shape.hasChosenHash() && !e.surelyRebuilds() {
+			return entry{keys: old.keys}, errors.New("MariaDB may or may not have dropped USING HASH from a unique key")
 		}
 		in := scope{c.dialect, s.ddl.Session, name, c.database(name.Database).Charset, s.shown(), s.live}
 		if next.shape, err = in.reshape(old.shape, e); err != nil {

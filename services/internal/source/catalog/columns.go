@@ -33,7 +33,7 @@ func (p *parser) column(e *edit, c columnDraft) {
 	c.Nullable = true
 	var keys inlineKeys
 	if p.dataType(&c) == "serial" {
-		c.Nullable, keys.unique = false, true
+		c.Nullable, c.AutoIncrement, keys.unique = false, true, true
 	}
 	for !p.atItemEnd() && !p.Is("PARTITION", "REMOVE") {
 		if !p.typeAttribute(&c) && !p.keyAttribute(e, &c, &keys) && !p.columnAttribute(&c) && !p.skipAttribute() {
@@ -41,7 +41,7 @@ func (p *parser) column(e *edit, c columnDraft) {
 		}
 	}
 	c.Unsigned = c.Unsigned && slices.Contains(numericTypes, c.Type)
-	if c.Type == change.Timestamp && !c.saidNull && !c.generated && p.implicitTimestamps() {
+	if c.Type == change.Timestamp && !c.saidNull && (!c.generated || !p.dialect.MariaDB) && p.implicitTimestamps() {
 		c.Nullable = false
 	}
 	own := indexDraft{index: index{Parts: []part{{Column: c.Name}}}, conditional: c.conditional}
@@ -93,7 +93,7 @@ func (p *parser) keyAttribute(e *edit, c *columnDraft, keys *inlineKeys) bool {
 		p.Accept("KEY")
 		keys.unique = true
 	case p.AcceptPhrase("SERIAL", "DEFAULT", "VALUE"):
-		c.Nullable, keys.unique = false, true
+		c.Nullable, c.AutoIncrement, keys.unique = false, true, true
 	case p.Is("REFERENCES"):
 		key := p.references(foreignKey{Name: constraint, Columns: []string{c.Name}})
 		if !p.dialect.IgnoresInlineReferences {
@@ -107,9 +107,12 @@ func (p *parser) keyAttribute(e *edit, c *columnDraft, keys *inlineKeys) bool {
 
 func (p *parser) columnAttribute(c *columnDraft) bool {
 	switch {
-	case p.AcceptPhrase("NOT", "NULL"), p.Accept("AUTO_INCREMENT"):
+	case p.AcceptPhrase("NOT", "NULL"):
 		c.Nullable = false
 		p.Accept("ENABLE")
+	case p.Accept("AUTO_INCREMENT"):
+		// A later NULL undoes this, and MySQL then shows neither that nor NOT NULL.
+		c.Nullable, c.AutoIncrement = c.Nullable && p.live, true
 	case p.Accept("NULL"):
 		c.Nullable, c.saidNull = true, true
 	case p.Accept("INVISIBLE"):

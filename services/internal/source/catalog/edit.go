@@ -29,6 +29,8 @@ type edit struct {
 	like change.Name
 	// keepsOthers says that another table that the statement names stays as it is.
 	keepsOthers bool
+	// addsIndex is set while the edit is carried out, if IF NOT EXISTS leaves any to add.
+	addsIndex bool
 }
 
 // target is what a clause names, perhaps with IF EXISTS.
@@ -57,6 +59,14 @@ func (e *edit) newNames(names []string) []string {
 
 func (e *edit) renamesColumns() bool {
 	return e.renamedColumns != nil || slices.ContainsFunc(e.columns, func(c columnDraft) bool { return c.replaces != "" && c.replaces != c.Name })
+}
+
+// surelyRebuilds reports whether the server must work out the whole definition anew.
+func (e *edit) surelyRebuilds() bool {
+	sure := func(t target) bool { return !t.conditional }
+	return e.like != change.Name{} || slices.ContainsFunc(e.droppedColumns, sure) || slices.ContainsFunc(e.droppedIndexes, sure) ||
+		slices.ContainsFunc(e.columns, func(c columnDraft) bool { return !c.conditional }) ||
+		slices.ContainsFunc(e.indexes, func(x indexDraft) bool { return !x.conditional && !x.Doubtful })
 }
 
 // edit reads a statement from where its head ends.

@@ -99,7 +99,7 @@ func (k foreignKey) impliedIndex(name string) index {
 
 // editKeys returns a table's foreign keys after an edit.
 func (c *Catalog) editKeys(table change.Name, old []foreignKey, e *edit, after *shape) ([]foreignKey, error) {
-	if after != nil && after.Engine != "" && after.Engine != "innodb" && !strings.HasPrefix(after.Engine, "ndb") {
+	if after != nil && !after.mayBeInnoDB() && !strings.HasPrefix(after.Engine, "ndb") {
 		return nil, nil // other engines pass over them
 	}
 	var err error

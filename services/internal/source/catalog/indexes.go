@@ -136,7 +136,7 @@ func (s *shape) sortIndexes() {
 			if c.Nullable {
 				nullable = 8
 			}
-			if p.Prefix > 0 {
+			if !p.coversAllOf(c) {
 				partial = 4
 			}
 			if c.Virtual {
@@ -184,4 +184,16 @@ func (s *shape) outgrowsTree(x index) (bool, error) {
 		return false, fmt.Errorf("the index `%s`: %w", x.Name, errSizeUnknown)
 	}
 	return most > limit, nil
+}
+
+// hasChosenHash reports whether an index has a hash only because USING HASH
+// asked for one. MariaDB forgets that when it next rebuilds the definition.
+func (s *shape) hasChosenHash() bool {
+	return slices.ContainsFunc(s.Indexes, func(x index) bool {
+		if !x.Hash {
+			return false
+		}
+		needed, _ := s.outgrowsTree(x)
+		return !needed
+	})
 }

@@ -27,7 +27,9 @@ type parser struct {
 	session binlog.Session
 	// table is the one that is created or altered.
 	table change.Name
-	err   error
+	// live says that the text is the server's account of a table that it has now.
+	live bool
+	err  error
 }
 
 // syntaxError is a failure to read a statement, at an offset in it.

@@ -53,6 +53,12 @@ func (s *scope) reshape(old *shape, e *edit) (*shape, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !s.dialect.MariaDB && old.hasGeneratedKey() && next.mayBeInnoDB() {
+		// It stays first, even if another column is told to be.
+		if at := slices.IndexFunc(columns, func(c placed) bool { return sameName(c.was, old.Columns[0].Name) }); at > 0 {
+			columns = slices.Concat(columns[at:at+1], columns[:at], columns[at+1:])
+		}
+	}
 	for _, c := range columns {
 		next.Columns = append(next.Columns, c.column)
 	}
@@ -62,7 +68,27 @@ func (s *scope) reshape(old *shape, e *edit) (*shape, error) {
 	if err := s.settle(next); err != nil {
 		return nil, err
 	}
-	return next, next.seal()
+	if s.live == nil && (!s.dialect.MariaDB || resortsOnMariaDB(old, next, e)) {
+		next.sortIndexes()
+	}
+	return next, next.seal(s.dialect)
+}
+
+// resortsOnMariaDB reports whether an edit adds an index or takes away from the
+// key. Otherwise MariaDB leaves the indexes in the order that they had.
+func resortsOnMariaDB(old, next *shape, e *edit) bool {
+	if old.table == nil || e.like != (change.Name{}) || e.addsIndex {
+		return true
+	}
+	if old.table.Key == nil {
+		return false
+	}
+	key := old.Indexes[0]
+	dropped := slices.ContainsFunc(e.droppedIndexes, func(t target) bool { return key.mayBeNamed(t.name) })
+	return dropped || slices.ContainsFunc(key.Parts, func(p part) bool {
+		at := findColumn(next.Columns, e.newNames([]string{p.Column})[0])
+		return at < 0 || next.Columns[at].Nullable
+	})
 }
 
 func (s *scope) editColumns(old *shape, e *edit, tableCharset string) ([]placed, error) {
@@ -186,7 +212,7 @@ func editIndexes(old *shape, e *edit, columns []placed, period []string) (indexe
 			}
 			x.Doubtful = slices.ContainsFunc(old.Indexes, maybe) || slices.ContainsFunc(indexes, maybe)
 		}
-		indexes = addIndex(indexes, x)
+		indexes, e.addsIndex = addIndex(indexes, x), true
 	}
 	return indexes, nil
 }
@@ -258,9 +284,6 @@ func (s *scope) settle(next *shape) (err error) {
 		if at := findColumn(next.Columns, name); at >= 0 {
 			next.Columns[at].Nullable = false
 		}
-	}
-	if s.live == nil {
-		next.sortIndexes()
 	}
 	return nil
 }

@@ -13,7 +13,9 @@ var errIrreversible = errors.New("it was changed later in the log, and what it w
 // tables for which that cannot be proved become unknown.
 //
 // CREATE ... IF NOT EXISTS is left standing: its table either was the same
-// before, or had no rows to log.
+// before, or had no rows to log. The one thing that Revert cannot see is a USING
+// HASH that MariaDB has since forgotten; Hidden is then too low for the table
+// map, which rows.Compile refuses.
 func (c *Catalog) Revert(ddl DDL) {
 	s := c.newStep(ddl)
 	if s.Action == 0 || s.Kind == statement.Ignored && s.Names == nil {
@@ -103,6 +105,7 @@ func (c *Catalog) before(after entry, e *edit) (entry, bool) {
 		return entry{}, false
 	}
 	start := *after.shape
+	start.table = &Table{} // its key may be among what is taken away
 	if e.charset != "" {
 		start.Charset = ""
 	}
@@ -127,7 +130,14 @@ func (c *Catalog) before(after entry, e *edit) (entry, bool) {
 		return entry{}, false
 	}
 	previous, err := (&scope{dialect: c.dialect}).reshape(&start, back)
-	return entry{shape: previous, keys: keys}, err == nil
+	if err != nil || c.dialect.MariaDB && e.indexes != nil && previous.keyDependsOnOrder() {
+		return entry{}, false // adding an index made MariaDB sort them
+	}
+	return entry{shape: previous, keys: keys}, true
+}
+
+func (s *shape) keyDependsOnOrder() bool {
+	return len(s.Indexes) > 1 && s.Indexes[0].Kind == unique && s.Indexes[1].Kind == unique
 }
 
 // mayChangeHashes reports whether MariaDB may have had other hidden columns before an edit.

@@ -30,7 +30,8 @@ type shape struct {
 
 type column struct {
 	change.Column
-	Virtual bool `json:"virtual,omitempty"`
+	Virtual       bool `json:"virtual,omitempty"`
+	AutoIncrement bool `json:"auto_increment,omitempty"`
 	// RowEnd marks the end of a versioned row's life, which is part of each unique key.
 	RowEnd bool `json:"row_end,omitempty"`
 }
@@ -47,7 +48,7 @@ func errNoColumn(name string) error {
 }
 
 // seal checks a shape, and derives what the log would say of it.
-func (s *shape) seal() error {
+func (s *shape) seal(d Dialect) error {
 	if len(s.Columns) == 0 {
 		return errors.New("it leaves the table without columns")
 	}
@@ -74,7 +75,7 @@ func (s *shape) seal() error {
 		}
 	}
 	var err error
-	if t.Key, err = s.key(); err != nil {
+	if t.Key, err = s.key(d); err != nil {
 		return err
 	}
 	if s.Versioned {
@@ -102,15 +103,28 @@ func (c column) logged() change.Column {
 	return logged
 }
 
+// hasGeneratedKey recognises MySQL's generated invisible primary key, as MySQL does: by its looks.
+func (s *shape) hasGeneratedKey() bool {
+	if len(s.Indexes) == 0 || s.Indexes[0].Kind != primary || len(s.Indexes[0].Parts) != 1 || !s.mayBeInnoDB() {
+		return false
+	}
+	c := s.Columns[0]
+	return sameName(c.Name, "my_row_id") && sameName(s.Indexes[0].Parts[0].Column, c.Name) &&
+		c.Type == change.BigInt && c.Unsigned && c.AutoIncrement && c.Invisible
+}
+
+func (s *shape) mayBeInnoDB() bool { return s.Engine == "" || s.Engine == "innodb" }
+
 var errDoubtfulIndex = errors.New("the table's key or hidden columns depend on an index that may or may not exist")
 
 // key returns the primary key, or else the first unique key that the server takes for one.
-func (s *shape) key() ([]int, error) {
+// MariaDB looks no further than the first.
+func (s *shape) key(d Dialect) ([]int, error) {
 	// An index without parts, which Revert knows only by name, may stand anywhere.
 	if slices.ContainsFunc(s.Indexes, func(x index) bool { return x.Parts == nil }) && s.Indexes[0].Kind != primary {
 		return nil, errDoubtfulIndex
 	}
-	for _, x := range s.Indexes {
+	for n, x := range s.Indexes {
 		var key []int
 		suits := x.Kind != plain && !x.Hash
 		for _, p := range x.Parts {
@@ -119,10 +133,12 @@ func (s *shape) key() ([]int, error) {
 			key = append(key, i)
 		}
 		switch {
-		case suits && x.Doubtful:
+		case suits && (x.Doubtful || d.MariaDB && n > 0):
 			return nil, errDoubtfulIndex
 		case suits:
 			return key, nil
+		case d.MariaDB && !x.Doubtful:
+			return nil, nil
 		}
 	}
 	return nil, nil

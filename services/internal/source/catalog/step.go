@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/statement"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/statement/lex"
 )
 
 // DDL is a logged statement. One that defines nothing is passed over.
@@ -57,7 +58,7 @@ func (c *Catalog) newStep(ddl DDL) *step {
 }
 
 func (c *Catalog) parser(s *step) *parser {
-	p := &parser{Lexer: s.Rest, dialect: c.dialect, session: s.ddl.Session}
+	p := &parser{Lexer: s.Rest, dialect: c.dialect, session: s.ddl.Session, live: s.live != nil}
 	if len(s.Names) > 0 {
 		p.table = s.Names[0]
 	}
@@ -74,12 +75,12 @@ func (s *step) because(cause error) string {
 	return strings.ToValidUTF8(fmt.Sprintf("%v, in: %s", cause, cmp.Or(text, "a statement on tables")), "")
 }
 
-// serverLayout begins a definition that the server wrote: for SHOW CREATE TABLE,
+// serverLayout follows the name in a definition that the server wrote: for SHOW CREATE TABLE,
 // or for the log in place of CREATE TABLE ... SELECT and some others.
-var serverLayout = regexp.MustCompile("\\A[^(]*(?:[`\"][^\n]*)? \\(\r?\n  [^ ]")
+var serverLayout = regexp.MustCompile("\\A\\(\r?\n  (?:(?:`[^`]*`)+|(?:\"[^\"]*\")+|[^ ]+) [a-z]")
 
 func (s *step) shown() bool {
-	return s.live != nil || s.Action == statement.CreateTable && serverLayout.MatchString(s.Text)
+	return s.live != nil || s.Action == statement.CreateTable && serverLayout.Match(s.ddl.SQL[s.Rest.Start:])
 }
 
 // unreliable returns why the text of a statement may not be what took effect.
@@ -95,6 +96,8 @@ func (s *step) unreliable() error {
 		return errors.New("the statement sets its own sql_mode")
 	case !utf8Client && s.shown() && !isASCII(s.Text):
 		return fmt.Errorf("the text may be in UTF-8 or in %s", session.ClientCharset)
+	case session.SQLMode&lex.NoBackslashEscapes != 0 && s.shown() && strings.Contains(s.Text, `\`):
+		return errors.New("a backslash may or may not escape, since the server ignores NO_BACKSLASH_ESCAPES in what it writes itself")
 	case slices.ContainsFunc(s.Names, func(n change.Name) bool { return !utf8.ValidString(n.String()) }):
 		return errNotUTF8
 	}

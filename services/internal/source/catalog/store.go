@@ -156,7 +156,7 @@ func (c *Catalog) decode(compressed []byte) error {
 		if err := json.Unmarshal(encoded, shapes[i+1]); err != nil {
 			return err
 		}
-		if err := shapes[i+1].seal(); err != nil {
+		if err := shapes[i+1].seal(c.dialect); err != nil {
 			return err
 		}
 	}

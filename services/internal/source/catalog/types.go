@@ -133,8 +133,12 @@ func (p *parser) dataType(c *columnDraft) string {
 	var sizes []int
 	p.list(func() { sizes = append(sizes, p.number()) })
 	switch first := sizes[0]; c.Type {
-	case change.Char, change.VarChar, change.Vector, change.Text:
+	case change.Char, change.VarChar, change.Vector:
 		c.Length = first
+	case change.Text:
+		if c.Length = first; !p.dialect.MariaDB {
+			c.Length = max(first, 1) // to MariaDB, zero is no length at all
+		}
 	case change.Bit:
 		c.Length = max(first, 1)
 	case change.Decimal:
