@@ -1,5 +1,6 @@
 // Command bench measures Tidemark against the raw binlog dump and Debezium, on
-// the same binlogs and the same broker. It needs Linux and sysbench.
+// the same binlogs and the same broker, and its import against mysqlbinlog.
+// It needs Linux and sysbench.
 package main
 
 import (
@@ -26,10 +27,12 @@ const (
 	latency   = "latency"
 	sortKey   = "sortkey"
 	readiness = "readiness"
+	importing = "import"
 
 	rawSide      = "raw"
 	debeziumSide = "debezium"
 	captureSide  = "capture"
+	minimalSide  = "minimal"
 	historySide  = "history"
 	storageSide  = "storage"
 )
@@ -39,7 +42,10 @@ var drainers = map[string]func(context.Context, *trial) (result, error){
 	rawSide:      drainRaw,
 	debeziumSide: drainDebezium,
 	captureSide:  drainCapture,
+	minimalSide:  drainCapture,
 	historySide:  drainIntoHistory,
+	printingSide: drainByPrinting,
+	importSide:   drainByImport,
 }
 
 type options struct {
@@ -88,9 +94,10 @@ func main() {
 
 func parseFlags() options {
 	o := options{tidemarkArgs: map[string][]string{}}
-	choiceFlag(&o.workloads, "workloads", "what to measure", oltp, bulk, latency, sortKey, readiness)
-	choiceFlag(&o.sides, "sides", "who drains the binlogs (history is capture and loader into ClickHouse; "+
-		"storage weighs history after recompression)", rawSide, debeziumSide, captureSide, historySide, storageSide)
+	choiceFlag(&o.workloads, "workloads", "what to measure", oltp, bulk, latency, sortKey, readiness, importing)
+	choiceFlag(&o.sides, "sides", "who drains the binlogs (minimal is capture of the same load logged with minimal metadata; "+
+		"history is capture and loader into ClickHouse; storage weighs history after recompression)",
+		rawSide, debeziumSide, captureSide, minimalSide, historySide, storageSide)
 	flag.IntVar(&o.runs, "runs", 3, "runs of each side, of which the median is reported")
 	flag.Float64Var(&o.scale, "scale", 1, "size of the binlogs: 1 is 1M OLTP changes and 2M bulk rows")
 	flag.BoolVar(&o.cache, "cache", true, "keep generated binlogs in the user's cache folder, and reuse them")
@@ -132,10 +139,12 @@ func run(ctx context.Context, o options) error {
 	}
 	defer os.RemoveAll(dir)
 	b := &bench{options: o, dir: dir}
-	if b.broker, err = startBroker(ctx, filepath.Join(dir, "kafka")); err != nil {
-		return err
+	if !slices.Equal(o.workloads, []string{importing}) {
+		if b.broker, err = startBroker(ctx, filepath.Join(dir, "kafka")); err != nil {
+			return err
+		}
+		defer b.broker.close()
 	}
-	defer b.broker.close()
 
 	defer b.report.print(os.Stdout) // even after a failure, since runs are slow
 	for _, workload := range o.workloads {
@@ -152,14 +161,22 @@ func (b *bench) measure(ctx context.Context, workload string) error {
 		return b.measureLatency(ctx)
 	case readiness:
 		return b.measureReadiness(ctx)
+	case importing:
+		return b.measureImport(ctx)
 	case sortKey:
 		return b.inTrial(ctx, nil, func(t *trial) error { return compareSortKeys(ctx, t) })
 	}
-	source, err := b.openSource(ctx, workload)
+	source, err := b.openSource(ctx, workload, fullMetadata)
 	if err != nil {
 		return err
 	}
 	defer source.close()
+	if slices.Contains(b.sides, minimalSide) {
+		if source.minimal, err = b.openSource(ctx, workload, minimalMetadata); err != nil {
+			return err
+		}
+		defer source.minimal.close()
+	}
 
 	if err := b.rehearse(ctx, source); err != nil {
 		return err
@@ -206,6 +223,9 @@ func (b *bench) rehearse(ctx context.Context, source *source) error {
 }
 
 func (b *bench) drain(ctx context.Context, source *source, side string, profileFor time.Duration) (r result, err error) {
+	if side == minimalSide {
+		source = source.minimal
+	}
 	err = b.inTrial(ctx, source, func(t *trial) error {
 		t.profileFor = profileFor
 		if r, err = drainers[side](ctx, t); err != nil {
@@ -226,6 +246,9 @@ func (b *bench) inTrial(ctx context.Context, source *source, run func(*trial) er
 	}
 	if err := run(t); err != nil {
 		return err
+	}
+	if b.broker == nil {
+		return os.RemoveAll(t.dir)
 	}
 	return errors.Join(b.broker.deleteTopics(ctx), os.RemoveAll(t.dir))
 }

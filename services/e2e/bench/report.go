@@ -88,10 +88,13 @@ func (r *report) print(out io.Writer) {
 }
 
 func (d *drained) print(w io.Writer) {
-	fmt.Fprintf(w, "\n%s: %d changes in %.0f MB of binlog. Medians, from the first record to the last; memory is the highest.\n",
-		d.binlog.Workload, d.binlog.Changes, float64(d.binlog.Bytes)/1e6)
+	timed := "from the first record to the last; memory is the highest"
+	if d.binlog.Workload == importing {
+		timed = "from launch to exit"
+	}
+	fmt.Fprintf(w, "\n%s: %d changes in %.0f MB of binlog. Medians, %s.\n", d.binlog.Workload, d.binlog.Changes, float64(d.binlog.Bytes)/1e6, timed)
 	fmt.Fprint(w, "side\truns\tchanges/s\trange\t2nd half to Kafka\tseconds\twith start-up\tCPU seconds\tpeak MiB\n")
-	for _, side := range []string{rawSide, debeziumSide, captureSide, historySide} {
+	for _, side := range []string{rawSide, debeziumSide, captureSide, minimalSide, historySide, printingSide, importSide} {
 		rs := d.sides[side]
 		if len(rs) == 0 {
 			continue
@@ -117,15 +120,16 @@ func (d *drained) print(w io.Writer) {
 }
 
 func (d *drained) printTargets(w io.Writer) {
-	overDebezium := func(side string, target float64) {
-		if len(d.sides[side]) > 0 && len(d.sides[debeziumSide]) > 0 {
-			times := d.sides[side].median(rate) / d.sides[debeziumSide].median(rate)
-			printTarget(w, d.binlog.Workload+": "+side+" over Debezium",
-				fmt.Sprintf("%.2f times", times), fmt.Sprint("at least ", target), times >= target)
+	compare := func(measure, side, other string, target float64) {
+		if len(d.sides[side]) > 0 && len(d.sides[other]) > 0 {
+			times := d.sides[side].median(rate) / d.sides[other].median(rate)
+			printTarget(w, d.binlog.Workload+": "+measure, fmt.Sprintf("%.2f times", times), fmt.Sprint("at least ", target), times >= target)
 		}
 	}
-	overDebezium(captureSide, 10)
-	overDebezium(historySide, 4)
+	compare("capture over Debezium", captureSide, debeziumSide, 10)
+	compare("history over Debezium", historySide, debeziumSide, 4)
+	compare("capture with minimal over full metadata", minimalSide, captureSide, 0.9)
+	compare("tidemark import over mysqlbinlog -v", importSide, printingSide, 1.5)
 	if rs := d.sides[captureSide]; len(rs) > 0 {
 		peak := rs.peak("capture")
 		printTarget(w, d.binlog.Workload+": capture's memory", fmt.Sprintf("%.0f MiB", peak), "at most 256", peak <= 256)

@@ -12,11 +12,13 @@ import (
 func TestReportJudgesMediansPeaksAndPercentiles(t *testing.T) {
 	var r report
 	log := binlog{Workload: oltp}
-	for side, rates := range map[string][]float64{debeziumSide: {10, 30}, captureSide: {900, 100, 200}, historySide: {79}} {
+	for side, rates := range map[string][]float64{debeziumSide: {10, 30}, captureSide: {900, 100, 200}, minimalSide: {170}, historySide: {79}} {
 		for _, rate := range rates {
 			r.add(log, side, result{rate: rate, usage: map[string]testbed.Usage{"capture": {PeakRSS: uint64(rate) * mebibyte}}})
 		}
 	}
+	r.add(binlog{Workload: importing}, printingSide, result{rate: 100})
+	r.add(binlog{Workload: importing}, importSide, result{rate: 160})
 	r.storage = &storage{historyBytes: 34, binlogBytes: 100}
 	var delays []time.Duration
 	for ms := range 100 {
@@ -30,6 +32,8 @@ func TestReportJudgesMediansPeaksAndPercentiles(t *testing.T) {
 	for _, line := range []string{
 		`capture over Debezium +10.00 times .* met`,
 		`history over Debezium +3.95 times .* MISSED`,
+		`minimal over full metadata +0.85 times .* MISSED`,
+		`import over mysqlbinlog -v +1.60 times .* met`,
 		`capture's memory +900 MiB .* MISSED`,
 		`history over binlog +0.340 .* MISSED`,
 		`consumer +p50 50.0, p99 99.0, max 100.0 ms .* MISSED`,

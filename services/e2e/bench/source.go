@@ -25,6 +25,10 @@ const (
 	oltpTableRows    = 100_000
 	oltpTransactions = 251_000 // of four changes, bar the few that race with another
 	bulkTableRows    = 500_000
+
+	// Values of binlog_row_metadata.
+	fullMetadata    = "full"
+	minimalMetadata = "minimal"
 )
 
 // binlog describes what a workload logged, as go-mysql's stock parser counts it.
@@ -41,14 +45,17 @@ type source struct {
 
 	binlog binlog
 	lock   *os.File
+	// minimal has the same workload logged with minimal metadata, if a side needs it.
+	minimal *source
 }
 
-func (b *bench) openSource(ctx context.Context, workload string) (s *source, err error) {
-	generate := func(dir string) error { return generateBinlog(ctx, dir, workload, b.scale) }
-	dir := filepath.Join(b.dir, workload)
+func (b *bench) openSource(ctx context.Context, workload, metadata string) (s *source, err error) {
+	generate := func(dir string) error { return generateBinlog(ctx, dir, workload, metadata, b.scale) }
+	name := fmt.Sprintf("bench-%s-%s-%g", workload, metadata, b.scale)
+	dir := filepath.Join(b.dir, name)
 	if b.cache {
-		dir, err = host.Install(ctx, fmt.Sprintf("bench-%s-%g", workload, b.scale), generate)
-	} else {
+		dir, err = host.Install(ctx, name, generate)
+	} else if !host.Exists(dir) {
 		err = generate(dir)
 	}
 	if err != nil {
@@ -68,7 +75,7 @@ func (b *bench) openSource(ctx context.Context, workload string) (s *source, err
 	if s.lock, err = host.Lock(brief, filepath.Join(dir, "lock")); err != nil {
 		return nil, fmt.Errorf("%w; wait for the other benchmark, or pass -cache=false", err)
 	}
-	if s.MySQL, err = startMySQL(ctx, dir); err != nil {
+	if s.MySQL, err = startMySQL(ctx, dir, "--binlog-row-metadata="+metadata); err != nil {
 		return nil, errors.Join(err, s.lock.Close())
 	}
 	// One read brings the files into the page cache, so that the first side does not pay for it.
@@ -89,12 +96,12 @@ func startMySQL(ctx context.Context, dir string, args ...string) (*testbed.MySQL
 	return testbed.StartMySQL(ctx, testbed.MySQLOptions{Dir: dir, GTID: true, Args: append(args, "--binlog-expire-logs-seconds=0")})
 }
 
-func generateBinlog(ctx context.Context, dir, workload string, scale float64) error {
+func generateBinlog(ctx context.Context, dir, workload, metadata string, scale float64) error {
 	if _, err := exec.LookPath("sysbench"); err != nil {
 		return errors.New("sysbench is not on PATH (on Debian: apt-get install sysbench)")
 	}
 	log.Printf("generating the %s binlog with sysbench in %s", workload, dir)
-	server, err := startMySQL(ctx, dir, "--innodb-buffer-pool-size=1G", "--innodb-redo-log-capacity=512M")
+	server, err := startMySQL(ctx, dir, "--binlog-row-metadata="+metadata, "--innodb-buffer-pool-size=1G", "--innodb-redo-log-capacity=512M")
 	if err != nil {
 		return err
 	}
