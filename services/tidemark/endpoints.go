@@ -2,13 +2,19 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strings"
 
+	"go.uber.org/zap"
+
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/clickhouse"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/embedded"
 )
 
@@ -31,6 +37,37 @@ func (e endpoints) publish(dataDir string) (withdraw func(), err error) {
 		return nil, err
 	}
 	return func() { _ = os.Remove(endpointsFile(dataDir)) }, os.WriteFile(endpointsFile(dataDir), text, 0o600)
+}
+
+var errEngineExited = errors.New("the embedded ClickHouse has exited")
+
+func engineDir(dataDir string) string { return filepath.Join(dataDir, "clickhouse") }
+
+// startEngine starts the embedded ClickHouse of a data folder.
+func startEngine(ctx context.Context, dataDir string, log *zap.Logger) (*embedded.ClickHouse, clickhouse.Config, error) {
+	engine, err := embedded.StartClickHouse(ctx, embedded.ClickHouseConfig{Dir: engineDir(dataDir), Log: log})
+	if err != nil {
+		return nil, clickhouse.Config{}, err
+	}
+	cfg, err := clickhouse.ParseURL(engine.URL(embeddedDatabase), "")
+	if err = cmp.Or(err, writeCurlFile(dataDir, engine)); err != nil {
+		return nil, cfg, errors.Join(err, engine.Close())
+	}
+	return engine, cfg, nil
+}
+
+func curlExample(dataDir string) string {
+	return "curl -K " + shellWord(curlFile(dataDir)) + " -d 'SELECT * FROM history LIMIT 5 FORMAT Vertical'"
+}
+
+var plainWord = regexp.MustCompile(`^[\w./-]+$`)
+
+// shellWord keeps a path one word in a command that a user will paste.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(oneLine(text), "'", `'\''`) + "'"
 }
 
 // writeCurlFile lets users query the engine with no password on a command line.

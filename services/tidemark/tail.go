@@ -53,9 +53,11 @@ func newTailCommand(o *options) *cobra.Command {
 	return o.attach(cmd, commonFlags, dataDirFlags)
 }
 
-func wantsColour() bool {
-	info, err := os.Stdout.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0 && os.Getenv("NO_COLOR") == ""
+func wantsColour() bool { return isTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "" }
+
+func isTerminal(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }
 
 // tail is a consumer.Handler that prints.

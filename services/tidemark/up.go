@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -11,7 +10,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tidemark-cdc/tidemark/services/capture"
-	"github.com/tidemark-cdc/tidemark/services/internal/platform/clickhouse"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/embedded"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 	"github.com/tidemark-cdc/tidemark/services/loader"
@@ -60,18 +58,12 @@ func (p *wholePipeline) run(ctx context.Context, telemetry *run.Telemetry, ownUR
 	var engine *embedded.ClickHouse
 	var engineDone <-chan struct{}
 	if p.loader.ClickHouse.Address == "" {
-		if engine, err = embedded.StartClickHouse(ctx, embedded.ClickHouseConfig{Dir: filepath.Join(p.dataDir, "clickhouse"), Log: log}); err != nil {
+		if engine, p.loader.ClickHouse, err = startEngine(ctx, p.dataDir, log); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, engine.Close()) }()
 		local.ClickHouse, engineDone = engine.URL(embeddedDatabase), engine.Done()
-		if p.loader.ClickHouse, err = clickhouse.ParseURL(local.ClickHouse, ""); err != nil {
-			return err
-		}
-		if err := writeCurlFile(p.dataDir, engine); err != nil {
-			return err
-		}
-		log.Info(fmt.Sprintf("query history with: curl -K %s -d 'SELECT * FROM history LIMIT 5 FORMAT Vertical'", curlFile(p.dataDir)))
+		log.Info("query history with: " + curlExample(p.dataDir))
 	}
 	if len(p.capture.Kafka.Brokers) == 0 {
 		var broker *embedded.Kafka
@@ -102,7 +94,7 @@ func (p *wholePipeline) runServices(ctx context.Context, telemetry *run.Telemetr
 	group.Go(func() error {
 		select {
 		case <-engineDone:
-			return errors.New("the embedded ClickHouse has exited")
+			return errEngineExited
 		case <-ctx.Done():
 			return nil
 		}

@@ -59,15 +59,21 @@ func ParseURL(raw, password string) (Config, error) {
 type Conn = driver.Conn
 
 // Connect logs in. The database need not exist, so queries must name it.
-func Connect(ctx context.Context, cfg Config) (Conn, error) {
+func Connect(ctx context.Context, cfg Config) (Conn, error) { return open(ctx, cfg, cfg.options()) }
+
+func (c Config) options() *driver.Options {
 	options := &driver.Options{
-		Addr:        []string{cfg.Address},
-		Auth:        driver.Auth{Username: cfg.User, Password: cfg.Password, Database: "system"},
+		Addr:        []string{c.Address},
+		Auth:        driver.Auth{Username: c.User, Password: c.Password, Database: "system"},
 		DialTimeout: timeout,
 	}
-	if cfg.Compress {
+	if c.Compress {
 		options.Compression = &driver.Compression{Method: driver.CompressionLZ4}
 	}
+	return options
+}
+
+func open(ctx context.Context, cfg Config, options *driver.Options) (Conn, error) {
 	conn, err := driver.Open(options)
 	if err != nil {
 		return nil, cfg.Explain(err)

@@ -1,0 +1,185 @@
+package importer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/clickhouse"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
+	"github.com/tidemark-cdc/tidemark/services/internal/store/history"
+)
+
+const (
+	// maxWorkers can take more than one reader gives.
+	maxWorkers = 4
+	// jobCost makes a block of about 50,000 narrow rows. One job that is much
+	// larger takes the place of several.
+	jobCost = 16 * ingest.BatchCost
+)
+
+// job is consecutive batches on their way to one block.
+type job struct {
+	path        string
+	had         uint64
+	skipOverlap bool
+	batches     []*ingest.Batch
+	cost        int
+
+	skipped uint64
+	err     error
+}
+
+// workers bounds the jobs in hand, and keeps their memory for the next.
+type workers struct {
+	all   []*worker
+	idle  chan *worker
+	slots *semaphore.Weighted
+	used  chan *ingest.Batch
+}
+
+func openWorkers(ctx context.Context, cfg clickhouse.Config) (*workers, error) {
+	count := min(runtime.GOMAXPROCS(0), maxWorkers)
+	ws := &workers{
+		idle: make(chan *worker, count), slots: semaphore.NewWeighted(int64(count)),
+		used: make(chan *ingest.Batch, (count+1)*(jobCost/ingest.BatchCost+1)),
+	}
+	for range count {
+		store, err := history.Open(ctx, cfg)
+		if err != nil {
+			return ws, err
+		}
+		w := &worker{store: store, block: history.NewBlock()}
+		ws.all = append(ws.all, w)
+		ws.idle <- w
+	}
+	return ws, nil
+}
+
+func (ws *workers) close() {
+	for _, w := range ws.all {
+		w.store.Close()
+	}
+}
+
+func (ws *workers) weight(j *job) int64 { return int64(min(max(1, j.cost/jobCost), len(ws.all))) }
+
+func (ws *workers) take(ctx context.Context, j *job) (*worker, error) {
+	if err := ws.slots.Acquire(ctx, ws.weight(j)); err != nil {
+		return nil, err
+	}
+	return <-ws.idle, nil
+}
+
+func (ws *workers) giveBack(w *worker, j *job) {
+	for _, b := range j.batches {
+		ws.recycle(b)
+	}
+	if j.batches = nil; j.cost >= 2*jobCost { // it had a huge row, whose buffers are not worth keeping
+		w.block, w.change = history.NewBlock(), change.Change{}
+	}
+	ws.idle <- w
+	ws.slots.Release(ws.weight(j))
+}
+
+func (ws *workers) emptyBatch() *ingest.Batch {
+	select {
+	case b := <-ws.used:
+		return b
+	default:
+		return new(ingest.Batch)
+	}
+}
+
+func (ws *workers) recycle(b *ingest.Batch) {
+	if b.Cost() <= 2*ingest.BatchCost {
+		select {
+		case ws.used <- b:
+		default:
+		}
+	}
+}
+
+// worker decodes and inserts one job at a time.
+type worker struct {
+	store  *history.Store
+	block  *history.Block
+	change change.Change
+}
+
+// write asks history about a block before inserting it, so that no change is
+// ever there twice. Only a block with something in common is decoded again.
+func (w *worker) write(ctx context.Context, j *job) error {
+	if err := w.fill(j, nil); err != nil {
+		return err
+	}
+	overlap, err := w.store.Overlap(ctx, w.block)
+	if err == nil && len(overlap) > 0 {
+		err = w.fill(j, overlap)
+	}
+	if err != nil {
+		return err
+	}
+	return w.store.Insert(ctx, w.block)
+}
+
+func (w *worker) fill(j *job, overlap history.Overlap) error {
+	w.block.Reset()
+	visit := func(c *change.Change) error {
+		if c.GSN <= j.had {
+			return nil
+		}
+		if len(overlap) > 0 {
+			if source, held := overlap.Holder(c); held {
+				return j.meetHeld(c, source)
+			}
+		}
+		w.block.Add(c)
+		return nil
+	}
+	for _, b := range j.batches {
+		if err := b.Each(&w.change, visit); err != nil {
+			if refusal, ok := errors.AsType[overlapError](err); ok {
+				return refusal
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *job) meetHeld(c *change.Change, source string) error {
+	// A notice about a whole database passes filters that have no table in common.
+	if j.skipOverlap || c.Table.Shard.Table == "" {
+		j.skipped++
+		return nil
+	}
+	return overlapError{path: j.path, source: source, table: c.Table.Shard, origin: c.Origin, time: c.Time, atStart: c.UOW == 1}
+}
+
+// overlapError names the first change of a file that history already has.
+type overlapError struct {
+	path, source string
+	table        change.Name
+	origin       change.Origin
+	time         change.Micros
+	atStart      bool
+}
+
+func (e overlapError) Error() string {
+	transaction := fmt.Sprintf("the transaction of server %d", e.origin.ServerID)
+	if e.origin.GTID != "" {
+		transaction = "the transaction " + e.origin.GTID
+	}
+	remedy := "--skip-overlap to import only the changes that history lacks"
+	if !e.atStart {
+		remedy = "--until " + (e.time - 1).Time().Format(time.RFC3339Nano) + " to stop before it, or " + remedy
+	}
+	return fmt.Sprintf("%s overlaps history, so nothing of it was added: the source %s already has what %s did to %s at %s (offset %d). Give %s",
+		e.path, e.source, transaction, e.table, e.time.Time().Format(time.RFC3339Nano), e.origin.Position, remedy)
+}
