@@ -70,7 +70,6 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	im := &importer{cfg: cfg, store: store}
-	defer im.close()
 	return im.run(ctx, files)
 }
 
@@ -117,6 +116,7 @@ func (im *importer) run(ctx context.Context, files []*file) error {
 	if err := im.open(ctx, files[:toRead]); err != nil {
 		return err
 	}
+	defer im.workers.close()
 	for i, f := range files {
 		var err error
 		if i > 0 && f.settled != Later {
@@ -137,7 +137,7 @@ func (im *importer) run(ctx context.Context, files []*file) error {
 }
 
 func (im *importer) open(ctx context.Context, toRead []*file) (err error) {
-	if len(toRead) == 0 {
+	if im.workers = new(workers); len(toRead) == 0 {
 		return nil
 	}
 	for _, f := range toRead {
@@ -148,13 +148,4 @@ func (im *importer) open(ctx context.Context, toRead []*file) (err error) {
 	}
 	im.workers, err = openWorkers(ctx, im.cfg.ClickHouse)
 	return err
-}
-
-func (im *importer) close() {
-	if im.reader != nil {
-		im.reader.Close()
-	}
-	if im.workers != nil {
-		im.workers.close()
-	}
 }

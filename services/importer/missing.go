@@ -1,18 +1,23 @@
 package importer
 
-import (
-	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
-	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
-)
+import "github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
 
 // warnOfMissing warns if the log had more between the file before and this one.
 func (f *file) warnOfMissing(before *file) {
-	if !f.Previous.Empty() && (before.Empty || !before.First.GTID.Anonymous()) && (f.Empty || !f.First.GTID.Anonymous()) {
+	switch {
+	case !f.Previous.Empty() && before.usesGTIDs() && f.usesGTIDs():
 		f.warnOfMissingGTIDs(before)
-	} else if f.ServerID == before.ServerID && f.Number() != before.Number()+1 && skipsFiles(before, f) {
-		f.warn("files seem to be missing between %s and this one", before.Path)
+	case f.ServerID != before.ServerID:
+	case f.Number() > before.Number()+1:
+		f.warn("files are missing between %s and this one, which its server called %s", before.Path, f.Name)
+	case f.Number() <= before.Number():
+		f.warn("files may be missing between %s and this one, as the numbers go back", before.Path)
+	case before.InUse:
+		f.warn("changes may be missing between %s and this one, as that was copied before its server had closed it", before.Path)
 	}
 }
+
+func (f *file) usesGTIDs() bool { return f.Empty || !f.First.GTID.Anonymous() }
 
 func (f *file) warnOfMissingGTIDs(before *file) {
 	read, err := binlog.ParseGTIDSet(before.record.GTIDs)
@@ -28,22 +33,4 @@ func (f *file) warnOfMissingGTIDs(before *file) {
 	if missing.Subtract(read); !missing.Empty() {
 		f.warn("files are missing between %s and this one, with the GTIDs %s", before.Path, missing)
 	}
-}
-
-// skipsFiles judges two files whose numbers are not consecutive. Their names
-// may not be the server's, so it reads what the first says of its successor.
-func skipsFiles(before, after *file) bool {
-	log, err := binlog.OpenFile(before.Path)
-	if err != nil {
-		return false
-	}
-	defer log.Close()
-	for e := new(binlog.Event); log.Next(e) == nil; {
-		if e.Type == binlog.RotateEvent {
-			next := ingest.FileHead{Name: binlog.NextFile(e)}
-			namesHold := next.Number() == before.Number()+1
-			return next.Name != after.Name && (namesHold && after.Number() > next.Number() || after.Created > e.Timestamp+1)
-		}
-	}
-	return after.Number() > before.Number()
 }

@@ -52,7 +52,8 @@ func openWorkers(ctx context.Context, cfg clickhouse.Config) (*workers, error) {
 	for range count {
 		store, err := history.Open(ctx, cfg)
 		if err != nil {
-			return ws, err
+			ws.close()
+			return nil, err
 		}
 		w := &worker{store: store, block: history.NewBlock()}
 		ws.all = append(ws.all, w)

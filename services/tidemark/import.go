@@ -25,7 +25,6 @@ type importCommand struct {
 	*options
 
 	name, schema, schemaAsOf, until, query string
-	shards                                 settings.List
 	skipOverlap, keepServing, json         bool
 }
 
@@ -40,13 +39,12 @@ func newImportCommand(o *options) *cobra.Command {
 	}
 	f := cmd.Flags()
 	f.StringVar(&c.name, "name", "import", "the `source` under which history has these files")
-	for _, shared := range []string{"include", "exclude"} {
+	for _, shared := range []string{"include", "exclude", "shards"} {
 		f.AddFlag(o.groups[captureFlags].Lookup(shared))
 	}
-	f.Var(&c.shards, "shards", "`rule` that gives shards one logical name, such as auto")
 	f.StringVar(&c.schema, "schema", "", "`file` of CREATE statements, for binlogs without column names")
 	f.StringVar(&c.schemaAsOf, "schema-as-of", "start", "`when` that schema held: at the start or the end of the files")
-	f.StringVar(&o.source.url, "source", "", "read the schema from the MySQL at this `URL` instead")
+	f.StringVar(&o.source.url, "source", "", "`URL` of the MySQL that wrote the files, to read the schema from instead")
 	f.StringVar(&c.until, "until", "", "stop after the last transaction at or before this RFC 3339 `time`")
 	f.BoolVar(&c.skipOverlap, "skip-overlap", false, "leave out changes that history has from other files or sources, instead of stopping")
 	f.StringVar(&c.query, "query", "", "run this `SQL` afterwards, and print its result")
@@ -91,7 +89,7 @@ func (c *importCommand) run(ctx context.Context, paths []string, out io.Writer) 
 func (c *importCommand) config(paths []string) (cfg importer.Config, err error) {
 	cfg.SkipOverlap = c.skipOverlap
 	cfg.FilesConfig = ingest.FilesConfig{
-		Name: c.name, Include: c.source.include, Exclude: c.source.exclude, Shards: c.shards, Schema: c.schema, SchemaAtEnd: c.schemaAsOf == "end",
+		Name: c.name, Include: c.source.include, Exclude: c.source.exclude, Shards: c.source.shards, Schema: c.schema, SchemaAtEnd: c.schemaAsOf == "end",
 	}
 	if err := c.checkFlags(paths); err != nil {
 		return cfg, err
@@ -120,8 +118,6 @@ func (c *importCommand) checkFlags(paths []string) error {
 	if err := topic.CheckName(c.name); err != nil {
 		return fmt.Errorf("name %w", err)
 	}
-	_, filterErr := change.ParseFilter(c.source.include, c.source.exclude, false)
-	_, shardsErr := change.ParseShards(c.shards, false)
 	switch {
 	case len(paths) == 0 && c.query == "" && !c.keepServing:
 		return errors.New("name the binlog files or their folder, as in: tidemark import /backup/binlogs")
@@ -138,5 +134,6 @@ func (c *importCommand) checkFlags(paths []string) error {
 			return fmt.Errorf("schema: %w", err)
 		}
 	}
-	return errors.Join(filterErr, shardsErr)
+	_, err := ingest.ParseFilter(c.source.include, c.source.exclude, c.source.shards, false)
+	return err
 }

@@ -34,9 +34,8 @@ func TestFilesUnderAnyNamesReplayToSelectAndAreImportedOnce(t *testing.T) {
 			h.replaysTo(want, inLogOrder)
 			h.expectEachOnce()
 			h.expect("SELECT count() FROM @.history", fmt.Sprint(first.Added))
-			if server == fullServer {
-				expect(t, "warnings", first.warnings(), "")
-			}
+			expect(t, "warnings", first.warnings(), "")
+			h.expect("SELECT file FROM @.history ORDER BY epoch DESC LIMIT 1", files[4].name)
 
 			again := h.load("unchanged unchanged unchanged unchanged unchanged empty", folder(t, files...))
 			expect(t, "added", again.Added, 0)

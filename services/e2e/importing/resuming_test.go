@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/tidemark-cdc/tidemark/services/e2e/testbed"
@@ -114,7 +115,14 @@ func TestDamageIsAnErrorWithItsOffsetAndASoundCopyCarriesOn(t *testing.T) {
 
 	for _, bad := range []logFile{flipped, sound.cut(at), sound.cut(eventStart), sound.cut(at).as(t, sound.name+".gz")} {
 		h := newHistory(t)
-		refusal(t, h.args(folder(t, bad)), sound.name, offset, "History has the 3 changes")
+		message := refusal(t, h.args(folder(t, bad)), sound.name, "History has the 3 changes")
+		want := offset
+		if len(bad.data) == eventStart { // no event is at fault, so the offset is the transaction's
+			want = h.query("SELECT position FROM @.imports")
+		}
+		if !strings.Contains(message, "offset "+want) {
+			t.Errorf("want the offset %s in %q", want, message)
+		}
 		h.expect("SELECT after FROM @.history WHERE op = 'INSERT'", `{"v":"one"}`)
 		h.load("continued", folder(t, bad.as(t, "bad"), sound))
 		h.replaysTo(fullServer.selectAll(t, "damaged"), inLogOrder)

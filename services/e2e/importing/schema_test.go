@@ -25,7 +25,7 @@ func TestFilesWithoutColumnNamesTakeThemFromADumpOrAServer(t *testing.T) {
 	atStart := stockServer.dump(t, "nameless")
 	files := stockServer.record(t, "INSERT INTO nameless.t VALUES (4000000000, 'new', 'café')",
 		"CREATE TABLE nameless.later (x SET('p', 'q')); INSERT INTO nameless.later VALUES ('p,q'); UPDATE nameless.t SET state = 'paid'")
-	dir, want := folder(t, files...), stockServer.selectAll(t, "nameless")
+	dir, want := folder(t, files[0].as(t, "z.gz"), files[1].as(t, "a")), stockServer.selectAll(t, "nameless")
 
 	h := newHistory(t)
 	refusal(t, h.args(dir), "nameless.t", "--schema")

@@ -2,10 +2,8 @@ package ingest
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
@@ -51,15 +49,15 @@ func (l *logs) openChain(from binlog.Place) (log, error) {
 	if i := slices.IndexFunc(l.copies, func(h FileHead) bool {
 		return h.Name == from.File && (from.Created == 0 || h.Created == from.Created)
 	}); i >= 0 {
-		c.log, err = openCopy(l.copies[i].Path)
+		c.log, err = openCopy(&l.copies[i])
 	} else {
 		c.log, err = l.dump(from.Position)
 	}
 	return c, err
 }
 
-func openCopy(path string) (log, error) {
-	file, err := binlog.OpenFile(path)
+func openCopy(h *FileHead) (log, error) {
+	file, err := h.open()
 	if err != nil {
 		return nil, damaged(err)
 	}
@@ -147,7 +145,7 @@ func (c *chain) followEnding() error {
 	switch {
 	case i >= 0:
 		c.joint = j
-		return c.switchTo(openCopy(c.logs.copies[i].Path))
+		return c.switchTo(openCopy(&c.logs.copies[i]))
 	case c.Live():
 		return nil
 	case c.logs.connect == nil && c.atLastCopy():
@@ -228,5 +226,5 @@ func (c *chain) switchTo(next log, err error) error {
 }
 
 func nextName(file string) string {
-	return fmt.Sprintf("%s%06d", file[:strings.LastIndexByte(file, '.')+1], mysql.Position{File: file}.FileNumber()+1)
+	return numbered(file, mysql.Position{File: file}.FileNumber()+1)
 }

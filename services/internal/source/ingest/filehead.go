@@ -13,7 +13,8 @@ import (
 
 // FileHead is what a binlog file's first events say of it.
 type FileHead struct {
-	// Name is the last part of Path, without .gz or .zst.
+	// Name is what the server called the file, as far as that can be told, and
+	// otherwise the last part of Path without .gz or .zst.
 	Path, Name string
 	ServerID   uint32
 	// Created is in seconds since 1970.

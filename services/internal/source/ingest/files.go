@@ -78,7 +78,7 @@ func OpenFiles(ctx context.Context, cfg FilesConfig) (*Files, error) {
 // file ends part-way, the error matches binlog.ErrCut and all that was whole is sent.
 func (f *Files) Read(ctx context.Context, index int, epoch uint64, sink Sink, progress func(read, total int64)) error {
 	head, s := f.cfg.Files[index], f.seq
-	file, err := binlog.OpenFile(head.Path)
+	file, err := head.open()
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,9 @@ func OrderFiles(paths []string) ([]FileHead, error) {
 		}
 		heads = append(heads, found...)
 	}
-	return orderHeads(withoutCopies(heads)), nil
+	heads = orderHeads(withoutCopies(heads))
+	restoreNames(heads)
+	return heads, nil
 }
 
 func headsAt(path string) ([]FileHead, error) {
