@@ -128,6 +128,9 @@ func (im *importer) run(ctx context.Context, files []*file) error {
 			err = im.followFile(ctx, i, f)
 		}
 		if err != nil {
+			for _, warning := range f.warnings { // a missing file may be the cause
+				err = fmt.Errorf("%w\nOf %s: %s", err, f.Path, warning)
+			}
 			return err
 		}
 		im.read += f.Size

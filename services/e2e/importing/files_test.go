@@ -63,14 +63,15 @@ func TestAMissingFileIsWarnedOfAndCanBeAddedLater(t *testing.T) {
 			files := server.record(t, "CREATE DATABASE holed; CREATE TABLE holed.t (id INT PRIMARY KEY, v INT); INSERT INTO holed.t VALUES (1, 1)",
 				"UPDATE holed.t SET v = 2", "UPDATE holed.t SET v = 3")
 			h := newHistory(t)
-			warning := h.load("imported imported", folder(t, files[0], files[2])).Files[1].Warnings
-			if len(warning) != 1 || !strings.Contains(warning[0], "missing between") || !strings.Contains(warning[0], files[0].name) {
-				t.Fatalf("the warnings are %q", warning)
-			}
-			filled := h.load("unchanged imported unchanged", folder(t, files...))
-			expect(t, "warnings", filled.warnings(), "")
-			if gtids := filled.Files[1].GTIDs; server == fullServer && (gtids == "" || !strings.HasSuffix(warning[0], gtids)) {
-				t.Errorf("the file had the GTIDs %q, and the warning was %q", gtids, warning)
+			holed := folder(t, files[0].as(t, "b"), files[2].as(t, "a"))
+			if server == stockServer { // the missing file may have altered the table
+				refusal(t, h.args(holed), "holed.t", "files are missing between")
+				expect(t, "warnings", h.load("unchanged imported imported", folder(t, files...)).warnings(), "")
+			} else {
+				warning := h.load("imported imported", holed).warnings()
+				filled := h.load("unchanged imported unchanged", folder(t, files...))
+				expect(t, "warnings", filled.warnings(), "")
+				expect(t, "the warning", warning, "files are missing between "+filepath.Join(holed, "b")+" and this one, with the GTIDs "+filled.Files[1].GTIDs)
 			}
 			h.replaysTo(server.selectAll(t, "holed"), inLogOrder)
 		})

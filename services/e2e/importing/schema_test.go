@@ -24,31 +24,29 @@ func TestFilesWithoutColumnNamesTakeThemFromADumpOrAServer(t *testing.T) {
 		CREATE TABLE nameless.altered (a INT, b INT)`)
 	atStart := stockServer.dump(t, "nameless")
 	files := stockServer.record(t, "INSERT INTO nameless.t VALUES (4000000000, 'new', 'café')",
-		"CREATE TABLE nameless.later (x SET('p', 'q')); INSERT INTO nameless.later VALUES ('p,q'); UPDATE nameless.t SET state = 'paid'")
-	dir, want := folder(t, files[0].as(t, "z.gz"), files[1].as(t, "a")), stockServer.selectAll(t, "nameless")
+		"CREATE TABLE nameless.later (x SET('p', 'q')) CHARSET utf8mb4; INSERT INTO nameless.later VALUES ('p,q'); UPDATE nameless.t SET state = 'paid'",
+		// The columns change places, which their types cannot show.
+		"INSERT INTO nameless.altered VALUES (1, 2)", "ALTER TABLE nameless.altered MODIFY b INT FIRST; INSERT INTO nameless.altered (a, b) VALUES (3, 4)")
+	atEnd, want := stockServer.dump(t, "nameless"), stockServer.selectAll(t, "nameless")
+	early, all := folder(t, files[0].as(t, "z.gz"), files[1].as(t, "a")), folder(t, files...)
+	wantEarly := map[string][]oracle.Row{"t": want["t"], "later": want["later"]}
 
 	h := newHistory(t)
-	refusal(t, h.args(dir), "nameless.t", "--schema")
+	refusal(t, h.args(early), "nameless.t", "--schema")
 	h.expect("SELECT count() FROM @.history", "0")
-	h.load("imported imported", dir, "--schema", atStart)
+	h.load("imported imported", early, "--schema", atStart)
+	h.replaysTo(wantEarly, inLogOrder)
+	h.load("unchanged unchanged imported imported", all, "--schema", atStart)
 	h.replaysTo(want, inLogOrder)
 	h.expectEachOnce()
-	for _, args := range [][]string{{"--schema", stockServer.dump(t, "nameless"), "--schema-as-of", "end"}, {"--source", stockServer.SourceURL()}} {
-		h := newHistory(t)
-		h.load("imported imported", append(args, dir)...)
-		h.replaysTo(want, inLogOrder)
-	}
 
-	// The columns change places, and only their names could tell.
-	dir = folder(t, append(files, stockServer.record(t, "INSERT INTO nameless.altered VALUES (1, 2)",
-		"ALTER TABLE nameless.altered MODIFY b INT FIRST; INSERT INTO nameless.altered (a, b) VALUES (3, 4)")...)...)
-	want = stockServer.selectAll(t, "nameless")
-	h.load("unchanged unchanged imported imported", dir, "--schema", atStart)
-	h.replaysTo(want, inLogOrder)
-	for _, args := range [][]string{{"--schema", stockServer.dump(t, "nameless"), "--schema-as-of", "end"}, {"--source", stockServer.SourceURL()}} {
+	for _, later := range [][]string{{"--schema", atEnd, "--schema-as-of", "end"}, {"--source", stockServer.SourceURL()}} {
 		h := newHistory(t)
-		refusal(t, h.args(append(args, dir)...), "nameless.altered", "--schema")
-		h.replaysTo(map[string][]oracle.Row{"t": want["t"], "later": want["later"]}, inLogOrder)
+		h.load("imported imported", append(later, early)...)
+		h.replaysTo(wantEarly, inLogOrder)
+		// Today's columns are never applied to yesterday's rows.
+		refusal(t, h.args(append(later, all)...), "nameless.altered", "--schema")
+		h.replaysTo(wantEarly, inLogOrder)
 	}
 }
 
