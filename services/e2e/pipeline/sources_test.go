@@ -118,7 +118,7 @@ func TestASourceIsAddedPausedAndRetired(t *testing.T) {
 	j.expect("never", "t", alone, "", "source other has captured", "only since")
 	j.expect("ready", "mine", alone, "")
 
-	expectPhrases(t, p.operate(1, "pause", "otehr"), `no source named "otehr"`, `"main" "other"`)
+	expectPhrases(t, p.operate(1, "pause", "another"), `no source named "another"`, `"main" "other"`)
 	p.operate(0, "pause", "other", "--reason", "moving house")
 	awaitGauge(t, capture, "tidemark_capture_paused", 1)
 	connections := func() error {
