@@ -1,6 +1,7 @@
 package pipeline_test
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"path/filepath"
@@ -132,6 +133,33 @@ func TestFailoverToAPrimaryThatLacksPublishedChangesStops(t *testing.T) {
 	e.expectTrail(t, p.name, "DDL t, INSERT t {id:1}, INSERT t {id:2}, INSERT t {id:3}")
 	p.expectQuery("SELECT gsn FROM @.history WHERE op = 'GAP'", "4")
 	judge.await("needs_operator", "t", after, "")
+}
+
+// Neither server lists in its files what it was given by a backup.
+func TestFailoverToAServerMadeFromALaterBackupStops(t *testing.T) {
+	t.Parallel()
+	p, cp := stoppedAfter(t, testbed.MySQLOptions{GTID: true, Stock: true}, "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)")
+	p.exec("INSERT INTO t VALUES (2)")
+	backup, err := p.mysql.Executed(t.Context())
+	must(t, err)
+	primary := p.mysql
+	p.mysql = ownMySQL(t, testbed.MySQLOptions{GTID: true, Stock: true, Args: []string{"--log-slave-updates"}})
+	restored := "gtid_purged"
+	if p.mysql.Flavour == testbed.MariaDB {
+		restored = "gtid_slave_pos"
+	}
+	p.execIn("", fmt.Sprintf("SET sql_log_bin = 0; CREATE DATABASE %[1]s; CREATE TABLE %[1]s.t (id INT PRIMARY KEY); INSERT INTO %[1]s.t VALUES (1), (2); SET GLOBAL %[2]s = '%[3]s'",
+		p.name, restored, backup))
+	must(t, p.mysql.ReplicateFrom(t.Context(), primary))
+	must(t, primary.RunScript(t.Context(), strings.NewReader("INSERT INTO "+p.name+".t VALUES (3)")))
+	must(t, p.mysql.CatchUp(t.Context(), primary))
+	p.capture(acceptGap(t, p.expectStop(p.launchCapture(), "point the source at a server that"))...)
+	p.loader()
+	p.awaitOtherServer(cp)
+	e := p.gather()
+	must(t, e.check())
+	e.expectTrail(t, p.name, "DDL t, INSERT t {id:1}, INSERT t {id:3}")
+	p.expectQuery("SELECT gsn FROM @.history WHERE op = 'GAP'", "3")
 }
 
 func TestAnotherServerWithoutGTIDsIsRefused(t *testing.T) {

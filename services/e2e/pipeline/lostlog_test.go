@@ -145,7 +145,7 @@ func TestLostToAReset(t *testing.T) {
 // 1 again, and the row that it writes meanwhile is in no file at all.
 func TestLostToReusedFileNumbers(t *testing.T) {
 	t.Parallel()
-	for _, state := range []string{"stopped", "stalled", "running"} {
+	for _, state := range []string{"stopped", "lagging", "running"} {
 		t.Run(state, func(t *testing.T) {
 			t.Parallel()
 			p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{Stock: true}))
@@ -160,8 +160,8 @@ func TestLostToReusedFileNumbers(t *testing.T) {
 			switch state {
 			case "stopped":
 				must(t, capture.Stop())
-			case "stalled":
-				must(t, capture.Signal(syscall.SIGSTOP))
+			case "lagging":
+				p.stall(capture)
 			}
 			p.exec("FLUSH BINARY LOGS; INSERT INTO t VALUES (2); FLUSH BINARY LOGS; INSERT INTO t VALUES (3)")
 			folder := t.TempDir()
@@ -170,9 +170,11 @@ func TestLostToReusedFileNumbers(t *testing.T) {
 			}
 			p.exec("INSERT INTO t VALUES (4); FLUSH BINARY LOGS; INSERT INTO t VALUES (5); FLUSH BINARY LOGS; INSERT INTO t VALUES (6)")
 			after := time.Now()
-			if state != "stopped" {
+			if state == "lagging" {
 				must(t, capture.Signal(syscall.SIGCONT))
-				p.expectStop(capture)
+			}
+			if state != "stopped" {
+				p.expectStop(capture, "numbers")
 			}
 			p.expectStop(p.launchCapture(), "file numbers were reused")
 			judge.expect("waiting", "t", after, "&wait=1s")
@@ -195,6 +197,52 @@ func TestLostToReusedFileNumbers(t *testing.T) {
 			judge.await("needs_operator", "t", after, "")
 		})
 	}
+}
+
+// stall leaves capture, and the server's thread that feeds it, in the present file.
+func (p *pipe) stall(capture *testbed.Service) {
+	p.t.Helper()
+	must(p.t, capture.Signal(syscall.SIGSTOP))
+	p.exec("CREATE DATABASE other; CREATE TABLE other.t (id INT, v MEDIUMTEXT); USE other; " + megabytes(1, 40))
+}
+
+func TestLostToAResetUnderALaggingReader(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{Stock: true}))
+	if p.mysql.Flavour == testbed.MariaDB {
+		t.Skip("MariaDB refuses a reset while a file is being read")
+	}
+	capture := p.capture()
+	p.stall(capture)
+	p.exec("CREATE TABLE t (v INT); FLUSH BINARY LOGS; INSERT INTO t VALUES (1)")
+	must(t, p.mysql.ResetLogs(t.Context()))
+	p.exec("INSERT INTO t VALUES (2); FLUSH BINARY LOGS; INSERT INTO t VALUES (3)")
+	must(t, capture.Signal(syscall.SIGCONT))
+	p.expectStop(capture, "it was reset", "--accept-gap")
+	if got := slices.IndexFunc(p.published(), func(m published) bool { return m.Data != nil }); got >= 0 {
+		t.Errorf("a row from beyond the hole was published: %v", p.published()[got])
+	}
+}
+
+func TestATornEndOfMariaDBsLogIsNoLoss(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{Flavour: testbed.MariaDB, Stock: true}))
+	must(t, p.capture().Stop())
+	// The transaction that is torn, inside an event and then between two, changes no captured table.
+	p.exec("CREATE TABLE t (v INT); CREATE DATABASE other; CREATE TABLE other.t (v INT)")
+	const xidEventSize = 31
+	for _, cut := range []int64{xidEventSize + 5, xidEventSize} {
+		p.exec("INSERT INTO t VALUES (1); INSERT INTO other.t VALUES (1)")
+		end, err := p.mysql.LogEnd(t.Context())
+		must(t, err)
+		p.mysql.Kill()
+		must(t, os.Truncate(p.mysql.BinlogPath(end.File), int64(end.Offset)-cut))
+		must(t, p.mysql.Restart(t.Context()))
+	}
+	p.exec("INSERT INTO t VALUES (2)")
+	p.capture()
+	p.loader()
+	p.verify().expectTrail(t, p.name, "DDL t, INSERT t {v:1}, INSERT t {v:1}, INSERT t {v:2}")
 }
 
 func TestLostToDamageInsideAFile(t *testing.T) {

@@ -67,6 +67,16 @@ func (s *Server) Executed() (string, error) {
 	return strings.ReplaceAll(row["gtids"], "\n", ""), err
 }
 
+// Purged returns the GTIDs that the server has committed and does not have in its
+// log. MariaDB keeps no such list.
+func (s *Server) Purged() (string, error) {
+	if s.MariaDB() {
+		return "", nil
+	}
+	row, err := s.queryRow("SELECT @@global.gtid_purged AS gtids")
+	return row["gtids"], err
+}
+
 // Retention returns how long the server now keeps a file after closing it. Zero
 // means for ever, or that the account may not ask.
 func (s *Server) Retention() (time.Duration, error) {

@@ -15,8 +15,11 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
 )
 
-// watchPeriod is how often a stream asks whether it is on the right server.
-const watchPeriod = 2 * time.Second
+const (
+	// watchPeriod is how often a stream asks whether it is on the right server.
+	watchPeriod   = 2 * time.Second
+	stragglerWait = 2 * time.Second
+)
 
 var errRivals = errors.New("set read_only on the one that is not the primary, or take it out of the source's addresses")
 
@@ -34,11 +37,23 @@ func choose(ctx context.Context, cfg mysql.Config, last *tidemarkv1.LogPosition)
 		return dial(ctx, cfg)
 	}
 	candidates, failures := make([]*candidate, len(cfg.Addresses)), make([]error, len(cfg.Addresses))
+	// Once one has answered, a host that is down must not keep the rest waiting.
+	late, giveUp := context.WithCancel(context.Background())
+	defer giveUp()
 	var wait sync.WaitGroup
 	for i, address := range cfg.Addresses {
 		one := cfg
 		one.Address = address
-		wait.Go(func() { candidates[i], failures[i] = examine(ctx, one) })
+		wait.Go(func() {
+			own, cut := context.WithCancel(ctx)
+			keep := context.AfterFunc(late, cut)
+			c, err := examine(own, one)
+			if !keep() && err == nil {
+				c.Close()
+			} else if candidates[i], failures[i] = c, err; err == nil {
+				time.AfterFunc(stragglerWait, giveUp)
+			}
+		})
 	}
 	wait.Wait()
 	if candidates = slices.DeleteFunc(candidates, func(c *candidate) bool { return c == nil }); len(candidates) == 0 {
@@ -111,24 +126,32 @@ func rank(candidates []*candidate, last *tidemarkv1.LogPosition) (*candidate, er
 // watch fails once the stream should be on another server. Without it, an open
 // connection would stay with a former primary, and take its silence for idleness.
 func (s *Source) watch(ctx context.Context) error {
-	here := &tidemarkv1.LogPosition{ServerUuid: s.server.ID()}
 	for {
 		if err := run.Sleep(ctx, watchPeriod); err != nil {
 			return err
 		}
-		best, err := choose(ctx, s.cfg.MySQL, here)
-		if errors.Is(err, errRivals) {
+		if err := s.checkChoice(ctx); err != nil {
 			return err
-		} else if err != nil {
-			continue // the stream's own connections will tell
-		}
-		moved := best.ID() != s.server.ID()
-		if moved && len(s.cfg.MySQL.Addresses) > 1 {
-			moved, _ = best.IsPrimary() // in doubt, stay
-		}
-		best.Close()
-		if moved {
-			return fmt.Errorf("the source has moved from the server %s to the server %s at %s", s.server.ID(), best.ID(), best.Address)
 		}
 	}
+}
+
+func (s *Source) checkChoice(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	best, err := choose(ctx, s.cfg.MySQL, &tidemarkv1.LogPosition{ServerUuid: s.server.ID()})
+	if errors.Is(err, errRivals) {
+		return err
+	} else if err != nil {
+		return nil //nolint:nilerr // the stream's own connections will tell
+	}
+	defer best.Close()
+	moved := best.ID() != s.server.ID()
+	if moved && len(s.cfg.MySQL.Addresses) > 1 {
+		moved, _ = best.IsPrimary() // in doubt, stay
+	}
+	if moved {
+		return fmt.Errorf("the source has moved from the server %s to the server %s at %s", s.server.ID(), best.ID(), best.Address)
+	}
+	return nil
 }

@@ -52,6 +52,36 @@ func (s *sequencer) giveUpUnfinished() {
 	s.tables.useFilter(s.filter)
 }
 
+// getPast returns nil if the stream can go on after the error that ended its run.
+func (st *stream) getPast(cause error) error {
+	if st.dialect.MariaDB && errors.Is(cause, binlog.ErrCut) {
+		if passed, err := st.passTornEnd(); passed || err != nil {
+			return err
+		}
+	}
+	if !st.acceptsLoss(cause, st.done.place) {
+		return stoppedAfter(st.done.place, cause)
+	}
+	return st.jumpOver(cause)
+}
+
+// passTornEnd goes on with the next file if its GTIDs show that nothing more
+// committed in this one. MariaDB leaves what it was writing when it crashed.
+func (st *stream) passTornEnd() (bool, error) {
+	from := st.done
+	files, end, err := st.logs.index()
+	next := nextName(from.place.File)
+	if err != nil || !hasFile(files, next) || !st.log.Live() || st.resumed != nil || st.txn.open && st.txn.split {
+		return false, err
+	}
+	if h, err := st.logs.head(next, end); err != nil || !st.gtids.Contains(h.previous) {
+		return false, err
+	}
+	err = st.seek(startOf(next), binlog.FirstOffset)
+	st.done.gsn, st.done.uow = from.gsn, from.uow
+	return true, err
+}
+
 // jumpOver goes on at the first place after the present one that can be read.
 func (st *stream) jumpOver(cause error) error {
 	from := st.done
@@ -60,7 +90,7 @@ func (st *stream) jumpOver(cause error) error {
 	if err != nil {
 		return err
 	}
-	to, err := st.landing(from.place, files, end)
+	to, err := st.landing(from.place, cause, files, end)
 	if err != nil {
 		return err
 	}
@@ -71,15 +101,16 @@ func (st *stream) jumpOver(cause error) error {
 	// GTIDs may have been reset, and may repeat.
 	st.ahead, st.published = binlog.NewGTIDSet(), binlog.NewGTIDSet()
 	st.noteGap(from.place, cause)
-	return nil
+	return st.passUnlogged()
 }
 
 // landing chooses the next file of the same log, or else what another log has
 // gained since the last change that was published.
-func (st *stream) landing(from binlog.Place, files []mysql.File, end mysql.Position) (binlog.Place, error) {
+func (st *stream) landing(from binlog.Place, cause error, files []mysql.File, end mysql.Position) (binlog.Place, error) {
 	later := slices.IndexFunc(files, func(f mysql.File) bool { return startOf(f.Name).FileNumber() > from.FileNumber() })
-	sameLog := later == 0 && !st.otherServer
-	if hasFile(files, from.File) && !st.otherServer && !st.otherLog {
+	stop, _ := errors.AsType[UnreadableError](cause)
+	sameLog := later == 0 && stop.Obstacle == LostLog
+	if hasFile(files, from.File) && stop.Obstacle == LostLog && !errors.Is(cause, errReplaced) {
 		if sameLog = true; later < 0 {
 			return from, run.Stopf("the gap at %s reaches to the end of that file: run FLUSH BINARY LOGS in MySQL and start again with the same settings", from.Position)
 		}

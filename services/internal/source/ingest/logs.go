@@ -84,6 +84,34 @@ func (l *logs) index() (files []mysql.File, end mysql.Position, err error) {
 	return files, end, err
 }
 
+// checkSuccession makes sure that the file which ended at a place is still the
+// server's file of that name. If its files are renumbered under a reader that
+// lags, the server goes on with whichever now has the next name.
+func (l *logs) checkSuccession(end mysql.Position) error {
+	const encryptionHeader = 512
+	if l.connect == nil {
+		return nil
+	}
+	server, err := l.connect(l.ctx)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	files, err := server.Files()
+	if err != nil {
+		return err
+	}
+	if err := mysql.CheckIndex(files).Err(); err != nil {
+		return err
+	}
+	for _, f := range files {
+		if f.Name == end.File && f.Size != 0 && f.Size != end.Offset && f.Size != end.Offset+encryptionHeader {
+			return lost("the server's %s now has %d bytes, so it is not the file that was read: %w", f.Name, f.Size, errReplaced)
+		}
+	}
+	return nil
+}
+
 func hasFile(files []mysql.File, name string) bool {
 	return slices.ContainsFunc(files, func(f mysql.File) bool { return f.Name == name })
 }

@@ -126,7 +126,7 @@ func (s *sequencer) addNotice(e *binlog.Event, op change.Op, name change.Name, t
 		return s.passPublished(1, []byte(text))
 	}
 	// DDL is not split, since it must not be followed twice.
-	if op == change.Statement && s.txn.events > 1 {
+	if op == change.Statement && (s.txn.events > 1 || s.txn.resolves != "") {
 		if err := s.splitIfFull(); err != nil {
 			return err
 		}

@@ -44,11 +44,9 @@ func (st *stream) resume(from *tidemarkv1.Checkpoint) (err error) {
 	switch {
 	case err != nil && read != nil:
 		st.noteGap(place, err)
-		return nil
+		return st.passUnlogged()
 	case err != nil:
 		st.done.place = place
-		st.otherServer, st.otherLog = moved, errors.Is(err, errReplaced)
-		defer func() { st.otherServer, st.otherLog = false, false }()
 		return st.jumpOver(err)
 	case st.resumed != nil && st.accepts(BadTransaction, place):
 		st.giveUpUnfinished()
@@ -84,55 +82,4 @@ func (st *stream) verify(log *tidemarkv1.LogPosition) error {
 		return replaced("another transaction ends there")
 	}
 	return nil
-}
-
-// failOver goes to the start of the last file that holds nothing before what is
-// unread, and returns what was read. If the server only lacks transactions, it
-// does so even as it fails.
-func (st *stream) failOver(from *tidemarkv1.Checkpoint) (*binlog.GTIDSet, error) {
-	log, server := from.GetLog(), st.source.server
-	read, needed, err := progressOf(log)
-	if err != nil {
-		return nil, err
-	}
-	if log.GetAnonymous() || !server.HasGTIDs() || read.Empty() && from.GetGsn() > 0 {
-		return nil, OtherServer.stopf("the checkpoint is from the server %s, and %s is now the server %s. Without GTIDs on both, capture cannot find its place there: point the source at the first one",
-			log.GetServerUuid(), server.Address, server.ID())
-	}
-	executed, err := executedOn(server)
-	if err != nil {
-		return nil, err
-	}
-	if unfinished := from.GetUnfinished().GetGtid(); unfinished != "" {
-		gtid, err := binlog.ParseGTID(unfinished)
-		if err != nil {
-			return nil, damaged(err)
-		}
-		needed.Add(gtid)
-	}
-	var failure error
-	if needed.Subtract(executed); !needed.Empty() {
-		if !st.clock.primary && !st.accepts(OtherServer, placeOf(log)) {
-			return nil, fmt.Errorf("%s is a replica that has yet to receive the transactions %s, which were already published", server.Address, needed)
-		}
-		failure = OtherServer.stopf("the new primary %s lacks the transactions %s, which were already published from the server %s: apply them to it, or promote a server that has them",
-			server.Address, needed, log.GetServerUuid())
-	}
-	st.logs.copies = nil // they are another server's
-	files, end, err := st.logs.index()
-	if err != nil {
-		return nil, err
-	}
-	i, err := st.logs.lastFile(files, end, func(h head) bool { return read.Contains(h.previous) })
-	if err != nil {
-		return nil, err
-	}
-	if i < 0 {
-		failure = errors.Join(failure, OtherServer.stopf("%s has purged transactions that were not read from the server %s, which got as far as %s: point the source at a server that still has them",
-			server.Address, log.GetServerUuid(), read))
-	}
-	if err := st.seek(startOf(files[max(i, 0)].Name), binlog.FirstOffset); err != nil {
-		return nil, err
-	}
-	return read, failure
 }

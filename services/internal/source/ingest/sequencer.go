@@ -139,7 +139,10 @@ func (s *sequencer) step(event *binlog.Event) error {
 		if s.txn.open && !isHeartbeat(event) {
 			s.txn.digest = s.txn.digest*digestFactor + uint64(event.Checksum)
 		}
-		if err = s.handle(event); err == nil {
+		if event.Type == binlog.FormatEvent && !s.seeking && s.log.Live() && !s.txn.open {
+			err = s.logs.checkSuccession(at)
+		}
+		if err = cmp.Or(err, s.handle(event)); err == nil {
 			return nil
 		}
 	}

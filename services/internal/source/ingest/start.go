@@ -31,6 +31,9 @@ func newEpoch(after uint64) uint64 {
 // begin opens an epoch: the first, or one in place of an abandoned one.
 func (st *stream) begin(abandoned *tidemarkv1.Checkpoint) error {
 	st.epoch = newEpoch(abandoned.GetEpoch())
+	if err := st.passUnlogged(); err != nil {
+		return err
+	}
 	files, end, err := st.logs.index()
 	switch start := st.source.cfg.Start; {
 	case err != nil:
@@ -123,16 +126,16 @@ func (st *stream) beginAfter(unwanted *binlog.GTIDSet, files []mysql.File, end m
 	if err != nil {
 		return err
 	}
-	if i < 0 {
+	if i < 0 || !unwanted.Contains(st.ahead) {
 		return run.Stopf("start is %s, and the server has purged transactions that are not in that set: add its gtid_purged to the set, or use --start earliest", unwanted)
 	}
 	// A set with holes leaves some to be passed over later.
 	var first binlog.GTID
-	ahead := binlog.NewGTIDSet()
+	previous.Union(st.ahead)
 	_, err = st.logs.find(startOf(files[i].Name), end, func(c *binlog.Commit) bool {
 		previous.Add(c.GTID)
 		if has := unwanted.HasUpTo(c.GTID); has && !first.Anonymous() {
-			ahead.Add(c.GTID)
+			st.ahead.Add(c.GTID)
 		} else if !has && first.Anonymous() {
 			first = c.GTID
 		}
@@ -142,11 +145,10 @@ func (st *stream) beginAfter(unwanted *binlog.GTIDSet, files []mysql.File, end m
 		return err
 	}
 	place, err := st.logs.find(startOf(files[i].Name), end, func(c *binlog.Commit) bool { return !first.Anonymous() && c.GTID == first })
-	if err == nil {
-		err = st.beginAt(place)
+	if err != nil {
+		return err
 	}
-	st.ahead = ahead
-	return err
+	return st.beginAt(place)
 }
 
 func (st *stream) beginAtTime(at change.Micros, files []mysql.File, end mysql.Position) error {

@@ -24,8 +24,6 @@ type State struct {
 type stream struct {
 	*sequencer
 	source *Source
-	// otherServer and otherLog say why the checkpoint's place means nothing here.
-	otherServer, otherLog bool
 	// schemaTaken says that the schema file was new at this start.
 	schemaTaken bool
 }
@@ -48,10 +46,7 @@ func (s *Source) Stream(ctx context.Context, from State, sink Sink) error {
 		group.Go(func() error { return s.watch(ctx) })
 		for {
 			err := st.run()
-			if !st.acceptsLoss(err, st.done.place) {
-				return stoppedAfter(st.done.place, err)
-			}
-			if err := st.jumpOver(err); err != nil {
+			if err = st.getPast(err); err != nil {
 				return err
 			}
 		}

@@ -222,7 +222,7 @@ func (s *sequencer) inflate(payload *binlog.Event) error {
 
 func (s *sequencer) fileEvent(e *binlog.Event) error {
 	if s.txn.open {
-		return lost("the file ends inside the transaction that begins at %d", s.txn.offset)
+		return lost("%w, inside the transaction that begins at %d", binlog.ErrCut, s.txn.offset)
 	}
 	switch {
 	case listsGTIDs(e):
@@ -270,9 +270,12 @@ func (s *sequencer) openTransaction(e *binlog.Event) error {
 	t.gsn, t.uow = s.done.gsn, s.done.uow
 	t.gtid, t.commitTime, t.serverID, t.file = t.commit.GTID, t.commit.Original, e.ServerID, s.done.place.File
 	t.time = s.clock.timeOf(&t.commit, change.MicrosOf(s.now))
+	if s.resumed != nil || t.gtid.MariaDB && !s.ahead.Empty() {
+		if err := s.checkOrder(e); err != nil {
+			return err
+		}
+	}
 	switch {
-	case s.resumed != nil && s.resumed.GetGtid() != t.gtid.String():
-		return OtherServer.stopf("the transaction %s is published in part, and this server logged %s before it", s.resumed.GetGtid(), t.gtid)
 	case s.resumed != nil:
 		t.time, t.split = s.clock.time, true
 	case s.silent:

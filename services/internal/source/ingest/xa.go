@@ -12,7 +12,7 @@ import (
 
 // maxPrepared keeps the checkpoint small. The commit of an XA transaction that
 // found no room is reported as a gap.
-const maxPrepared = 10_000
+const maxPrepared = 2500
 
 // prepared holds the XA transactions that await their commit, by xid.
 type prepared struct {
