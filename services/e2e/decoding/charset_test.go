@@ -3,6 +3,7 @@ package decoding_test
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"testing"
 	"unicode/utf8"
 
@@ -15,6 +16,9 @@ func charsetOf(t *testing.T, c collation) *charset.Charset {
 	found, ok := charset.ByCollation(c.id)
 	if !ok || found.Name() != c.charset || found.MaxBytes() != c.maxBytes {
 		t.Fatalf("collation %s (%d) is not known as %s of %d bytes", c.name, c.id, c.charset, c.maxBytes)
+	}
+	if named, _ := charset.ByCollationName(c.name); named != found {
+		t.Fatalf("collation %s is another character set by its name than by its id", c.name)
 	}
 	return found
 }
@@ -33,12 +37,19 @@ func TestCharsetTables(t *testing.T) {
 		} else if c.maxBytes == 1 || c.charset != previous.charset {
 			conversions := askConversions(t, c)
 			codes = buildMap(conversions)
+			if onMariaDB() && c.name == "latin2_czech_cs" {
+				// The one code on which the two differ. We keep it, as MySQL does.
+				conversions = slices.DeleteFunc(conversions, func(c conversion) bool { return c.number == 0x7F })
+			}
 			if !*update {
 				checkConversions(t, charsetOf(t, c), conversions)
 			}
 		}
 		tables.add(c, codes)
 		previous = c
+	}
+	if onMariaDB() {
+		return // the tables are MySQL's, and it is enough that they convert alike
 	}
 	if *update {
 		tables.write(t)

@@ -15,11 +15,12 @@ func checkDefinitions(t *testing.T, events []rowsEvent) {
 	var table string
 	var c change.Column
 	eachRow(t, `
-		SELECT table_name, column_name, data_type,
+		SELECT table_name, column_name, REPLACE(data_type, 'geometrycollection', 'geomcollection'),
 			CASE WHEN data_type IN ('char', 'varchar', 'binary', 'varbinary') THEN character_maximum_length
-				WHEN data_type IN ('bit', 'decimal') THEN numeric_precision ELSE 0 END,
+				WHEN data_type IN ('bit', 'decimal') THEN numeric_precision
+				WHEN data_type = 'vector' THEN character_octet_length DIV 4 ELSE 0 END,
 			IF(data_type = 'decimal', numeric_scale, IFNULL(datetime_precision, 0)),
-			column_type LIKE '% unsigned%', is_nullable = 'YES', IFNULL(character_set_name, ''), extra LIKE '%INVISIBLE%'
+			column_type LIKE '% unsigned%', is_nullable = 'YES', IFNULL(NULLIF(character_set_name, 'binary'), ''), extra LIKE '%INVISIBLE%'
 		FROM information_schema.columns WHERE table_schema = '`+database+`' ORDER BY ordinal_position`,
 		[]any{&table, &c.Name, &c.Type, &c.Length, &c.Scale, &c.Unsigned, &c.Nullable, &c.Charset, &c.Invisible},
 		func() { columns[table] = append(columns[table], c) })

@@ -34,8 +34,13 @@ func (c collation) isUnicode() bool {
 // listCollations puts each character set's default first.
 func listCollations(t *testing.T) (all []collation) {
 	var c collation
-	eachRow(t, `SELECT id, collation_name, character_set_name, maxlen
-		FROM information_schema.collations JOIN information_schema.character_sets USING (character_set_name)
+	name, from := "collation_name", "collations"
+	if onMariaDB() {
+		// Its list of collations has no ids for those that suit several character sets.
+		name, from = "full_collation_name", "collation_character_set_applicability"
+	}
+	eachRow(t, `SELECT id, `+name+`, character_set_name, maxlen
+		FROM information_schema.`+from+` JOIN information_schema.character_sets USING (character_set_name)
 		ORDER BY character_set_name, is_default DESC, id`,
 		[]any{&c.id, &c.name, &c.charset, &c.maxBytes}, func() { all = append(all, c) })
 	return all

@@ -1,11 +1,12 @@
 // Package decoding_test checks the row, JSON and character set decoders against
-// a real MySQL, reading its binlog files directly.
+// a real server, reading its binlog files directly.
 package decoding_test
 
 import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/tidemark-cdc/tidemark/services/e2e/oracle"
@@ -27,7 +28,7 @@ func run(m *testing.M) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	options := testbed.MySQLOptions{Dir: dir, GTID: true, Args: []string{"--sync-binlog=0", "--innodb-flush-log-at-trx-commit=0"}}
+	options := testbed.MySQLOptions{Dir: dir, GTID: true, Args: []string{"--sync-binlog=0", "--innodb-flush-log-at-trx-commit=0", "--max-allowed-packet=64M"}}
 	if server, err = testbed.StartMySQL(context.Background(), options); err != nil {
 		return err
 	}
@@ -42,6 +43,21 @@ func check(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
+
+// onlyOn skips a test unless the server is of one of the flavours.
+func onlyOn(t *testing.T, flavours ...testbed.Flavour) {
+	t.Helper()
+	if !slices.Contains(flavours, server.Flavour) {
+		t.Skipf("needs one of %v, which make matrix runs", flavours)
+	}
+}
+
+func onlyOnMySQL(t *testing.T) {
+	t.Helper()
+	onlyOn(t, testbed.MySQL80, testbed.MySQL84, testbed.MySQL9)
+}
+
+func onMariaDB() bool { return server.Flavour == testbed.MariaDB }
 
 // eachRow runs a query, and calls visit after scanning each row into columns.
 func eachRow(t *testing.T, query string, columns []any, visit func()) {

@@ -8,6 +8,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/tidemark-cdc/tidemark/services/e2e/oracle"
+	"github.com/tidemark-cdc/tidemark/services/e2e/testbed"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/statement"
 )
 
@@ -15,6 +16,7 @@ import (
 // rewrites many statements, and adds some of its own.
 func classifyLogged(t *testing.T, script string) (logged []statement.Statement) {
 	t.Helper()
+	onlyOnMySQL(t)
 	parser := replication.NewBinlogParser()
 	check(t, parser.ParseFile(record(t, script), 0, func(event *replication.BinlogEvent) error {
 		if query, ok := event.Event.(*replication.QueryEvent); ok {
@@ -35,6 +37,9 @@ func TestStatementsOfTheCases(t *testing.T) {
 		check(t, err)
 		for _, c := range cases {
 			t.Run(kind+"/"+c.Name, func(t *testing.T) {
+				if c.Name == "tagged-gtid" {
+					onlyOn(t, testbed.MySQL84, testbed.MySQL9)
+				}
 				var named []string
 				for _, s := range classifyLogged(t, c.SQL) {
 					for _, name := range s.Names {

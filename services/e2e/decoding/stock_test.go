@@ -2,25 +2,46 @@ package decoding_test
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/e2e/oracle"
 )
 
-// checkAgainstStockDecoder compares every image with go-mysql's reading of it.
-// Unlike SELECT, that also sees the rows that were later changed or deleted.
-func checkAgainstStockDecoder(t *testing.T, events []rowsEvent) {
+// checkAgainstStockDecoder compares every image of a file with go-mysql's reading
+// of it. Unlike SELECT, that also sees the rows that were later changed or deleted.
+func checkAgainstStockDecoder(t *testing.T, path string, events []rowsEvent) {
 	t.Helper()
-	for _, e := range events {
-		if len(e.images) != len(e.stock.Rows) {
-			t.Fatalf("%s: we read %d images, and go-mysql %d", e.table, len(e.images), len(e.stock.Rows))
+	var stockEvents []*replication.RowsEvent
+	parser := replication.NewBinlogParser()
+	parser.SetTimestampStringLocation(time.UTC)
+	check(t, parser.ParseFile(path, 0, func(event *replication.BinlogEvent) error {
+		if e, ok := event.Event.(*replication.RowsEvent); ok {
+			stockEvents = append(stockEvents, e)
 		}
-		for i, image := range e.images {
+		return nil
+	}))
+	if len(events) != len(stockEvents) {
+		t.Fatalf("we read %d rows events, and go-mysql %d", len(events), len(stockEvents))
+	}
+	for n, e := range events {
+		var images []*change.Row
+		for _, c := range e.changes {
+			images = append(images, &c.Before, &c.After)
+		}
+		images = slices.DeleteFunc(images, func(r *change.Row) bool { return r.Len() == 0 })
+		if len(images) != len(stockEvents[n].Rows) {
+			t.Fatalf("%s: we read %d images, and go-mysql %d", e.table, len(images), len(stockEvents[n].Rows))
+		}
+		for i, image := range images {
 			for c, column := range e.plan.Columns {
-				stock, ours := e.stock.Rows[i][c], string(image.Value(c))
+				stock, ours := stockEvents[n].Rows[i][c], string(image.Value(c))
 				if (stock == nil) != (image.State(c) == change.Null) || stock != nil && !agrees(column, ours, stock) {
 					t.Fatalf("%s.%s, %s: we read %q, and go-mysql %#v", e.table, column.Name, column.SQLType(), ours, stock)
 				}

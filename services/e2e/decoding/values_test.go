@@ -27,27 +27,41 @@ func eachSeed(t *testing.T, test func(t *testing.T, seed int64)) {
 	}
 }
 
+// mysqlCases are the cases that MariaDB cannot run.
+var mysqlCases = []string{"invisible-and-generated-columns", "json-binary-strings", "json-scalar-types", "json-zero-length"}
+
 func TestValueCases(t *testing.T) {
 	cases, err := oracle.LoadCases("values")
 	check(t, err)
 	for _, c := range cases {
 		t.Run(c.Name, func(t *testing.T) {
-			if diff := oracle.Diff(c.Want, replay(t, checkAgainstSelect(t, c.SQL))); diff != "" {
+			if slices.Contains(mysqlCases, c.Name) {
+				onlyOnMySQL(t)
+			}
+			events := checkAgainstSelect(t, c.SQL)
+			// The cases record what MySQL holds.
+			if diff := oracle.Diff(c.Want, replay(t, events)); diff != "" && !onMariaDB() {
 				t.Errorf("the binlog differs from the case:\n%s", diff)
 			}
+			checkWithLessMetadata(t, events, c.SQL)
 		})
 	}
 }
 
 func TestRandomWorkloads(t *testing.T) {
 	eachSeed(t, func(t *testing.T, seed int64) {
-		events := checkAgainstSelect(t, oracle.RandomWorkload(seed, database)...)
-		checkAgainstStockDecoder(t, events)
+		workload := oracle.RandomWorkload(seed, database)
+		events := checkAgainstSelect(t, workload...)
+		if !onMariaDB() { // go-mysql cannot read COMPRESSED columns
+			checkAgainstStockDecoder(t, recordedPath(), events)
+		}
 		checkDefinitions(t, events)
+		checkWithLessMetadata(t, events, workload...)
 	})
 }
 
 func TestRandomJSON(t *testing.T) {
+	onlyOnMySQL(t)
 	eachSeed(t, func(t *testing.T, seed int64) {
 		checkAgainstSelect(t, "CREATE TABLE t (j JSON)", "INSERT INTO t VALUES ("+strings.Join(oracle.RandomDocuments(seed, 100), "), (")+")")
 	})
@@ -55,7 +69,31 @@ func TestRandomJSON(t *testing.T) {
 
 // TestRareShapes covers what the random workloads never make.
 func TestRareShapes(t *testing.T) {
-	for name, script := range map[string]string{
+	checkShapes(t, map[string]string{
+		"MyISAM, which keeps odd bits apart": `
+			CREATE TABLE t (a BIT(3), b BIT(13), c CHAR(3), d BIT(64)) ENGINE MyISAM;
+			INSERT INTO t VALUES (5, 4097, 'a', 1), (NULL, 1, NULL, NULL)`,
+		"CHAR logged by a session that pads it": `
+			SET sql_mode = 'PAD_CHAR_TO_FULL_LENGTH';
+			CREATE TABLE t (a CHAR(5), b CHAR(5) CHARSET utf16, c CHAR(5) CHARSET latin1);
+			INSERT INTO t VALUES ('a', 'b', 'c')`,
+		"a value of 16 MiB": `CREATE TABLE t (s LONGTEXT, tail INT); INSERT INTO t VALUES (REPEAT('a', 1 << 24), 1)`,
+	})
+}
+
+func checkShapes(t *testing.T, scripts map[string]string) {
+	for name, script := range scripts {
+		t.Run(name, func(t *testing.T) {
+			events := checkAgainstSelect(t, script)
+			checkDefinitions(t, events)
+			checkWithLessMetadata(t, events, script)
+		})
+	}
+}
+
+func TestRareShapesOfMySQL(t *testing.T) {
+	onlyOnMySQL(t)
+	checkShapes(t, map[string]string{
 		"columns inside JSON": `
 			CREATE TABLE t (b BIT(9), y YEAR, ts TIMESTAMP(3), e ENUM('a'), f FLOAT, bin BINARY(3), tb TINYBLOB, lb LONGBLOB, j JSON);
 			INSERT INTO t VALUES (257, 2020, '2020-01-02 03:04:05.678', 'a', 0.1, 'a', 'b', 'c', NULL);
@@ -68,25 +106,14 @@ func TestRareShapes(t *testing.T) {
 		"JSON at its deepest": `CREATE TABLE t (j JSON); INSERT INTO t VALUES (CONCAT(REPEAT('[', 100), REPEAT(']', 100)))`,
 		"hidden index columns": `
 			CREATE TABLE t (id INT PRIMARY KEY, j JSON, KEY ((CAST(j->'$' AS UNSIGNED ARRAY))), KEY ((id + 1)));
-			INSERT INTO t VALUES (1, '[1, 2]');
 			ALTER TABLE t ADD s VARCHAR(3) CHARSET latin1;
-			TRUNCATE t; RESET BINARY LOGS AND GTIDS;
 			INSERT INTO t VALUES (1, '[1, 2]', 'é');
 			UPDATE t SET j = '[3]'`,
-		"MyISAM, which keeps odd bits apart": `
-			CREATE TABLE t (a BIT(3), b BIT(13), c CHAR(3), d BIT(64)) ENGINE MyISAM;
-			INSERT INTO t VALUES (5, 4097, 'a', 1), (NULL, 1, NULL, NULL)`,
-		"CHAR logged by a session that pads it": `
-			SET sql_mode = 'PAD_CHAR_TO_FULL_LENGTH';
-			CREATE TABLE t (a CHAR(5), b CHAR(5) CHARSET utf16, c CHAR(5) CHARSET latin1);
-			INSERT INTO t VALUES ('a', 'b', 'c')`,
-		"a value of more than 16 MiB": `CREATE TABLE t (s LONGTEXT, tail INT); INSERT INTO t VALUES (REPEAT('a', 1 << 24), 1)`,
-	} {
-		t.Run(name, func(t *testing.T) { checkDefinitions(t, checkAgainstSelect(t, script)) })
-	}
+	})
 }
 
 func TestExactValues(t *testing.T) {
+	onlyOnMySQL(t)
 	for _, c := range []struct{ columnType, value, text, exact string }{
 		{"ENUM('a', '')", "0", "", "0"},
 		{"ENUM('a', '')", "2", "", ""},
@@ -108,7 +135,7 @@ func TestExactValues(t *testing.T) {
 		{"JSON", "CAST(x'FF' AS JSON)", `"base64:type15:/w=="`, "0f0f01ff"},
 	} {
 		script := fmt.Sprintf("SET sql_mode = ''; CREATE TABLE t (id INT, c %s); INSERT INTO t VALUES (1, %s)", c.columnType, c.value)
-		row := readBinlog(t, record(t, script))[0].images[0]
+		row := logged(t, script)[0].changes[0].After
 		var want []change.Exact
 		if c.exact != "" {
 			want = append(want, change.Exact{Column: 1, Stored: c.exact})
@@ -127,8 +154,9 @@ func TestVectors(t *testing.T) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		t.Skipf("%s is absent", path)
 	}
-	events := readBinlog(t, path)
-	checkAgainstStockDecoder(t, events)
+	events, err := readBinlog(t, path)
+	check(t, err)
+	checkAgainstStockDecoder(t, path, events)
 	var shapes []string
 	for _, e := range events {
 		var types []string
