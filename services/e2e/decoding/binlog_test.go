@@ -63,7 +63,7 @@ func readBinlog(t *testing.T, path string) (events []rowsEvent, err error) {
 	file, err := binlog.OpenFile(path)
 	check(t, err)
 	defer func() { _ = file.Close() }()
-	mapped, tables := map[uint64]rowsEvent{}, newFollower(file.Place().MariaDB)
+	mapped, tables := map[uint64]rowsEvent{}, newLogCatalogue(file.Place().MariaDB)
 	for {
 		var e binlog.Event
 		err := file.Next(&e)

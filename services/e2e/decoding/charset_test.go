@@ -37,7 +37,7 @@ func TestCharsetTables(t *testing.T) {
 		} else if c.maxBytes == 1 || c.charset != previous.charset {
 			conversions := askConversions(t, c)
 			codes = buildMap(conversions)
-			if onMariaDB() && c.name == "latin2_czech_cs" {
+			if isMariaDB() && c.name == "latin2_czech_cs" {
 				// The one code on which the two differ. We keep it, as MySQL does.
 				conversions = slices.DeleteFunc(conversions, func(c conversion) bool { return c.number == 0x7F })
 			}
@@ -48,7 +48,7 @@ func TestCharsetTables(t *testing.T) {
 		tables.add(c, codes)
 		previous = c
 	}
-	if onMariaDB() {
+	if isMariaDB() {
 		return // the tables are MySQL's, and it is enough that they convert alike
 	}
 	if *update {

@@ -35,7 +35,7 @@ func (c collation) isUnicode() bool {
 func listCollations(t *testing.T) (all []collation) {
 	var c collation
 	name, from := "collation_name", "collations"
-	if onMariaDB() {
+	if isMariaDB() {
 		// Its list of collations has no ids for those that suit several character sets.
 		name, from = "full_collation_name", "collation_character_set_applicability"
 	}

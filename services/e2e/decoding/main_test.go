@@ -57,7 +57,7 @@ func onlyOnMySQL(t *testing.T) {
 	onlyOn(t, testbed.MySQL80, testbed.MySQL84, testbed.MySQL9)
 }
 
-func onMariaDB() bool { return server.Flavour == testbed.MariaDB }
+func isMariaDB() bool { return server.Flavour == testbed.MariaDB }
 
 // eachRow runs a query, and calls visit after scanning each row into columns.
 func eachRow(t *testing.T, query string, columns []any, visit func()) {

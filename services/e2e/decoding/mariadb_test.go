@@ -68,7 +68,7 @@ func TestSystemVersionedTablesShowTheirHistory(t *testing.T) {
 		if diff := oracle.Diff(map[string][]oracle.Row{"t": selected(t)["every"]}, replay(t, events)); diff != "" {
 			t.Errorf("under %s the binlog differs from SELECT:\n%s", amount, diff)
 		}
-		if plan := events[0].plan; !plan.Columns[3].Invisible || !slices.Equal(plan.Key, []int{0, 3}) {
+		if plan := events[0].plan; plan.Columns[3].Name != "row_end" || !slices.Equal(plan.Key, []int{0, 3}) {
 			t.Errorf("under %s the columns are %+v with key %v", amount, plan.Columns, plan.Key)
 		}
 	}

@@ -11,16 +11,16 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/source/catalog"
 )
 
-// follower keeps the catalogue of a binlog that record made.
-type follower struct{ *catalog.Catalog }
+// logCatalogue follows the DDL of a binlog that record made.
+type logCatalogue struct{ *catalog.Catalog }
 
-func newFollower(mariaDB bool) follower {
-	f := follower{catalog.New(catalog.Dialect{MariaDB: mariaDB})}
+func newLogCatalogue(mariaDB bool) logCatalogue {
+	f := logCatalogue{catalog.New(catalog.Dialect{MariaDB: mariaDB})}
 	f.Apply(catalog.DDL{SQL: []byte(createDatabase)})
 	return f
 }
 
-func (f follower) follow(t *testing.T, e *binlog.Event) {
+func (f logCatalogue) follow(t *testing.T, e *binlog.Event) {
 	var query binlog.Query
 	check(t, query.Parse(e))
 	sql, session, err := query.Text()
@@ -28,7 +28,7 @@ func (f follower) follow(t *testing.T, e *binlog.Event) {
 	f.Apply(catalog.DDL{SQL: sql, Database: string(query.Database), Session: session})
 }
 
-func (f follower) compile(tableMap []byte, mariaDB bool) (change.Name, *rows.Plan, error) {
+func (f logCatalogue) compile(tableMap []byte, mariaDB bool) (change.Name, *rows.Plan, error) {
 	name, err := rows.Name(tableMap)
 	if err != nil {
 		return name, nil, err
@@ -43,7 +43,7 @@ func (f follower) compile(tableMap []byte, mariaDB bool) (change.Name, *rows.Pla
 
 // lesserMetadata lists the server's amounts of row metadata other than FULL.
 func lesserMetadata() []string {
-	if onMariaDB() {
+	if isMariaDB() {
 		return []string{"MINIMAL", "NO_LOG"}
 	}
 	return []string{"MINIMAL"}

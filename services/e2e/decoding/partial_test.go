@@ -92,7 +92,7 @@ func checkPatched(t *testing.T, events []rowsEvent, unlogged ...string) {
 
 // virtualOnMariaDB names virtual columns, which MariaDB's partial images may lack.
 func virtualOnMariaDB(columns ...string) []string {
-	if onMariaDB() {
+	if isMariaDB() {
 		return columns
 	}
 	return nil

@@ -40,7 +40,7 @@ func TestValueCases(t *testing.T) {
 			}
 			events := checkAgainstSelect(t, c.SQL)
 			// The cases record what MySQL holds.
-			if diff := oracle.Diff(c.Want, replay(t, events)); diff != "" && !onMariaDB() {
+			if diff := oracle.Diff(c.Want, replay(t, events)); diff != "" && !isMariaDB() {
 				t.Errorf("the binlog differs from the case:\n%s", diff)
 			}
 			checkWithLessMetadata(t, events, c.SQL)
@@ -52,7 +52,7 @@ func TestRandomWorkloads(t *testing.T) {
 	eachSeed(t, func(t *testing.T, seed int64) {
 		workload := oracle.RandomWorkload(seed, database)
 		events := checkAgainstSelect(t, workload...)
-		if !onMariaDB() { // go-mysql cannot read COMPRESSED columns
+		if !isMariaDB() { // go-mysql cannot read COMPRESSED columns
 			checkAgainstStockDecoder(t, recordedPath(), events)
 		}
 		checkDefinitions(t, events)
