@@ -96,7 +96,7 @@ var (
 		change.Year: jdbcVarChar, change.Date: jdbcDate, change.Time: jdbcTime,
 		change.DateTime: jdbcTimestamp, change.Timestamp: jdbcTimestamp,
 		change.Char: jdbcChar, change.VarChar: jdbcVarChar, change.JSON: jdbcVarChar,
-		change.Enum: jdbcVarChar, change.Set: jdbcVarChar,
+		change.Enum: jdbcVarChar, change.Set: jdbcVarChar, change.UUID: jdbcVarChar, change.INet4: jdbcVarChar, change.INet6: jdbcVarChar,
 		change.TinyText: jdbcClob, change.Text: jdbcClob, change.MediumText: jdbcClob, change.LongText: jdbcClob,
 	}
 	// Canal widens an unsigned type when a value needs it; we always do.
