@@ -85,7 +85,7 @@ func (s *stream) publish(f fault) {
 	if f.pieces != nil {
 		pieces = f.pieces(pieces)
 	}
-	id, format := header(topic.HeaderID, c.ID.String()), header(topic.HeaderFormat, topic.PieceFormat)
+	id, format := header(topic.HeaderID, string(topic.AppendID(nil, c.ID))), header(topic.HeaderFormat, topic.PieceFormat)
 	for i, piece := range pieces {
 		if o.LastOffset = s.produce(&kgo.Record{Topic: o.Topic, Value: piece, Headers: []kgo.RecordHeader{format, id}}); i == 0 {
 			o.FirstOffset = o.LastOffset

@@ -86,10 +86,12 @@ func states(row *change.Row) (all []change.State) {
 func logged(t *change.Table, row *change.Row) map[string]*string {
 	cells := map[string]*string{}
 	for i, state := range states(row) {
-		if state == change.Value {
+		switch state {
+		case change.Value:
 			cells[t.Columns[i].Name] = new(string(row.Value(i)))
-		} else if state == change.Null {
+		case change.Null:
 			cells[t.Columns[i].Name] = nil
+		case change.Absent:
 		}
 	}
 	return cells

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -25,12 +26,12 @@ const (
 )
 
 // hugePipe has a MySQL of its own, whose files go when the test ends.
-func hugePipe(t *testing.T) *pipe {
+func hugePipe(t *testing.T, gtid bool) *pipe {
 	t.Helper()
 	if os.Getenv("TIDEMARK_TEST_HUGE") != "1" {
 		t.Skip("this takes minutes and gigabytes: run `make huge`")
 	}
-	return newPipe(t, ownMySQL(t, testbed.MySQLOptions{GTID: true, Args: []string{"--max-allowed-packet=1G", "--innodb-redo-log-capacity=1G"}}))
+	return newPipe(t, ownMySQL(t, testbed.MySQLOptions{GTID: gtid, Args: []string{"--max-allowed-packet=1G", "--innodb-redo-log-capacity=1G"}}))
 }
 
 // awaitProof waits until quality has proved all that is written, with no incident on the way.
@@ -65,6 +66,22 @@ func expectMetric(t *testing.T, service *testbed.Service, name string, most floa
 		value, err := service.Metric(t.Context(), name)
 		if err == nil && value > most {
 			return fmt.Errorf("%s is %.0f, want at most %.0f", name, value, most)
+		}
+		return err
+	})
+}
+
+// awaitTransactionTimeout waits until the broker has capture's timeout raised, or not.
+func (p *pipe) awaitTransactionTimeout(raised bool) {
+	p.t.Helper()
+	if p.kafka.Embedded {
+		return
+	}
+	admin, id := p.admin(), p.namespace.TransactionalID(p.source)
+	eventually(p.t, func() error {
+		described, err := admin.DescribeTransactions(p.t.Context(), id)
+		if millis := described[id].TimeoutMillis; err == nil && (millis > 20_000) != raised {
+			return fmt.Errorf("the timeout is %d ms", millis)
 		}
 		return err
 	})
@@ -107,14 +124,16 @@ func TestHugeRow(t *testing.T) {
 		{"noise", "LONGBLOB", noise(size), noise(size), 4, 6},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			p := hugePipe(t).withKafkasOwnLimit()
+			p := hugePipe(t, true).withKafkasOwnLimit()
 			capture, loader, judge := p.capture(), p.loader(), p.quality()
 			p.exec("CREATE TABLE t (id INT PRIMARY KEY, v " + c.column + ")")
 			before := "D41D8CD98F00B204E9800998ECF8427E" // of nothing
 			for images, statement := range []string{"INSERT INTO t VALUES (1, " + c.first + ")", "UPDATE t SET v = " + c.second} {
 				p.exec(chainedAES + statement)
 				started := time.Now()
+				p.awaitTransactionTimeout(true)
 				judge.awaitProof("t")
+				p.awaitTransactionTimeout(false)
 				t.Logf("%.6s was ready after %s", statement, time.Since(started).Round(time.Second))
 				after := p.imageMD5()
 				p.expectQuery(fmt.Sprintf("SELECT hex(MD5(before)), hex(MD5(after)) FROM @.history WHERE op = '%.6s'", statement), before+"\t"+after)
@@ -132,7 +151,8 @@ func TestHugeRow(t *testing.T) {
 func TestHugeTransaction(t *testing.T) {
 	for name, compression := range map[string]string{"plain": "OFF", "compressed": "ON"} {
 		t.Run(name, func(t *testing.T) {
-			p, rows := hugePipe(t), *hugeTransactionRows
+			// Without GTIDs, everything rests on offsets that do not fit 32 bits.
+			p, rows := hugePipe(t, compression == "ON"), *hugeTransactionRows
 			capture := p.capture()
 			p.exec("CREATE TABLE t (id INT PRIMARY KEY, b LONGBLOB)")
 			start := last(p.awaitCapture())
@@ -161,17 +181,16 @@ func TestHugeTransaction(t *testing.T) {
 			expectPeak(t, "capture", capture, baseMemory)
 			expectMetric(t, capture, "tidemark_capture_interruptions_total", 0)
 
-			// The transaction's end is a checkpoint, and capture carries on from there.
-			ledger := p.awaitCapture()
-			var reached uint64
-			for _, entry := range ledger {
-				if at := entry.GetCheckpoint().GetLog(); at.GetFile() == file {
-					reached = max(reached, at.GetOffset())
-				}
+			// MySQL begins a new file after the transaction, and a busy capture may commit both steps at once.
+			end := p.awaitCapture()
+			end = slices.DeleteFunc(end, func(e *tidemarkv1.LedgerEntry) bool { return e.GetCheckpoint().GetGsn() < start.GetGsn()+uint64(rows) })
+			at := end[0].GetCheckpoint().GetLog()
+			t.Logf("killed after %d rows; the checkpoint after the last is %s:%d", killed.GetUnfinished().GetChanges(), at.GetFile(), at.GetOffset())
+			if at.GetFile() == file && (at.GetOffset() > logged || at.GetOffset() < logged-1000) {
+				t.Errorf("that is not the end of its %d bytes", logged)
 			}
-			t.Logf("killed after %d rows; the furthest checkpoint in %s is at %d", killed.GetUnfinished().GetChanges(), file, reached)
-			if compression == "OFF" && reached < uint64(rows)*mebibyte {
-				t.Error("no checkpoint is at the transaction's end")
+			if compression == "OFF" {
+				p.expectQuery(fmt.Sprintf("SELECT uniqExact(position), intDiv(argMax(position, gsn), %d) >= %d FROM @.history WHERE op = 'INSERT'", mebibyte, rows-1), fmt.Sprint(rows, "\t1"))
 			}
 			capture.Kill()
 			p.exec("INSERT INTO t VALUES (0, 'after')")

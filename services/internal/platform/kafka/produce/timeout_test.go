@@ -15,7 +15,8 @@ func TestANewTimeoutIsTheLongestAllowedAndNeverLetsAFencedProducerBack(t *testin
 	ctx, cluster, client, producer := start(t)
 	asked := make(chan time.Duration, 10)
 	cluster.ControlKey(kmsg.InitProducerID.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		asked <- time.Duration(request.(*kmsg.InitProducerIDRequest).TransactionTimeoutMillis) * time.Millisecond
+		millis := request.(*kmsg.InitProducerIDRequest).TransactionTimeoutMillis
+		asked <- time.Duration(millis) * time.Millisecond
 		return nil, nil, false
 	})
 	must(t, producer.Send(ctx, batchOf(t, 0, "none", "a")))
