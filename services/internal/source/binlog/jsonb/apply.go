@@ -128,8 +128,9 @@ type builder struct {
 }
 
 func newBuilder(dst []byte, old *container, count int) builder {
-	b := builder{container: container{isObject: old.isObject, count: count, width: largeWidth}, start: len(dst), old: old}
-	b.out, b.uncopied = append(dst, make([]byte, b.headerSize())...), len(old.data)-old.headerSize()
+	b := builder{container: container{isObject: old.isObject, count: count, width: largeWidth}, out: dst, start: len(dst), old: old}
+	b.out = append(b.out, make([]byte, b.headerSize())...)
+	b.uncopied = len(old.data) - old.headerSize()
 	return b
 }
 
