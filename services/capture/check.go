@@ -27,6 +27,15 @@ type SourceReport struct {
 // that the stream could carry on from its checkpoint.
 func CheckSource(ctx context.Context, cfg *Config, source ingest.Config, client *kgo.Client) SourceReport {
 	report := SourceReport{Topics: append(cfg.ownSpecs(source.Name), cfg.noticesSpec(""))}
+	var from *tidemarkv1.Checkpoint
+	var stateErr error
+	if client != nil {
+		from, stateErr = peekState(ctx, newState(cfg.Kafka, source, client, zap.NewNop()))
+	}
+	if from.GetRetired() != 0 {
+		report.Findings.Warn("remove it from the settings", "this source was retired, so its server was not checked")
+		return report
+	}
 	mysql, err := ingest.Open(ctx, source)
 	if err != nil {
 		report.Findings.Add(err)
@@ -43,35 +52,30 @@ func CheckSource(ctx context.Context, cfg *Config, source ingest.Config, client 
 		report.Topics = append(report.Topics, cfg.databaseSpecs(database)...)
 	}
 	switch {
-	case report.Findings.Err() != nil:
-	case client == nil:
-		report.Findings.Add(mysql.CheckStart(ctx, nil))
-	default:
-		report.Findings.Add(checkResume(ctx, mysql, newState(cfg.Kafka, source, client, zap.NewNop())))
+	case stateErr != nil:
+		report.Findings.Add(stateErr)
+	case report.Findings.Err() == nil && (from == nil || from.GetEpoch() != source.AbandonEpoch):
+		if err = mysql.Follow(ctx, from); err == nil {
+			err = withWayOn(mysql.CheckStart(ctx, from), from)
+		}
+		report.Findings.Add(err)
 	}
 	return report
 }
 
-func checkResume(ctx context.Context, mysql *ingest.Source, stored *state) error {
+// peekState returns the last checkpoint, or nil before the first start.
+func peekState(ctx context.Context, stored *state) (from *tidemarkv1.Checkpoint, err error) {
 	exists := func(name string) bool {
 		t, _ := kafka.Describe(ctx, stored.client, name) // CheckTopics reports a failure
 		return t != nil
 	}
-	var from *tidemarkv1.Checkpoint
-	var err error
 	if exists(stored.topic) {
 		from, err = stored.peek(ctx)
 	}
 	if from == nil && err == nil && exists(stored.ledger) {
-		from, err = stored.lost(ctx)
+		return stored.lost(ctx)
 	}
-	if err != nil || from != nil && from.GetEpoch() == stored.abandonEpoch {
-		return err
-	}
-	if err := mysql.Follow(ctx, from); err != nil {
-		return err
-	}
-	return withWayOn(mysql.CheckStart(ctx, from), from)
+	return from, err
 }
 
 // CheckTopics finds topics that are unsafe, or missing and impossible to create.

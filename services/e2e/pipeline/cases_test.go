@@ -33,6 +33,9 @@ func (p *pipe) runCase(c oracle.Case) (database string) {
 	p.t.Helper()
 	database = p.caseDatabase(c.Name)
 	p.exec("CREATE DATABASE " + database + " CHARACTER SET utf8mb4")
+	if p.mysql.Flavour == testbed.MariaDB {
+		c.SQL = strings.ReplaceAll(c.SQL, "utf8mb4_0900_ai_ci", "utf8mb4_general_ci")
+	}
 	p.execIn(database, c.SQL)
 	return database
 }
@@ -40,7 +43,10 @@ func (p *pipe) runCase(c oracle.Case) (database string) {
 // unsupportedCases use what a server lacks.
 var unsupportedCases = map[testbed.Flavour][]string{
 	testbed.MySQL80: {"tagged-gtid"},
-	testbed.MariaDB: {},
+	testbed.MariaDB: {
+		"compressed-payload", "ddl-comments-and-ansi-quotes", "invisible-and-generated-columns", "json-binary-strings",
+		"json-scalar-types", "json-zero-length", "partial-json-update", "xa-commit-and-rollback",
+	},
 }
 
 // trails are the changes of the cases whose rows do not replay without their DDL.

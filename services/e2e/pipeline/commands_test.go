@@ -64,8 +64,8 @@ func TestCheckListsEveryProblemAndItsFixesWork(t *testing.T) {
 	args := append([]string{"check"}, p.captureArgs("--source", "mysql://weak:p#a/s@s@"+p.mysql.Addr)...)
 
 	out, code := runCommand(t, nil, append(args, "--clickhouse", strings.Replace(p.clickhouse.URL(p.name), p.clickhouse.Password, "x", 1))...)
-	expectPhrases(t, out, "binlog_format is 'MIXED'", "binlog_row_metadata is 'MINIMAL'", "lacks REPLICATION SLAVE", "lacks REPLICATION CLIENT",
-		"could expire a checkpoint", "cleanup.policy=compact", "the password is wrong", "transactional-id", p.name+"-loader", "Problems: 6.")
+	expectPhrases(t, out, "binlog_format is 'MIXED'", "lacks REPLICATION SLAVE", "lacks REPLICATION CLIENT",
+		"could expire a checkpoint", "cleanup.policy=compact", "the password is wrong", "transactional-id", p.name+"-loader", "Problems: 5.")
 	if code != 1 {
 		t.Errorf("the exit code is %d", code)
 	}

@@ -209,9 +209,6 @@ func (p *pipe) stall(capture *testbed.Service) {
 func TestLostToAResetUnderALaggingReader(t *testing.T) {
 	t.Parallel()
 	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{Stock: true}))
-	if p.mysql.Flavour == testbed.MariaDB {
-		t.Skip("MariaDB refuses a reset while a file is being read")
-	}
 	capture := p.capture()
 	p.stall(capture)
 	p.exec("CREATE TABLE t (v INT); FLUSH BINARY LOGS; INSERT INTO t VALUES (1)")

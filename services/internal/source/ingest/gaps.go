@@ -135,7 +135,7 @@ func (st *stream) noteGap(from binlog.Place, cause error) {
 	}
 	st.now = time.Now()
 	st.gap = &gap{
-		change.Micros(st.done.place.Created) * second,
+		change.Micros(st.done.place.Created+1)*second - 1, // the hole is over by then
 		fmt.Sprintf("an operator accepted a gap between %s and %s: %v", from.Position, st.done.place.Position, cause),
 	}
 }
