@@ -76,6 +76,14 @@ var ddlScripts = []struct {
 	{name: "temporary tables", sql: `
 		CREATE TABLE t (a INT); CREATE TEMPORARY TABLE t (b INT); ALTER TABLE t ADD c INT; CREATE TABLE u LIKE t; DROP TABLE t
 		ALTER TABLE t ADD d INT`},
+	{name: "temporary tables that are logged", unknown: 3, sql: `
+		CREATE TABLE t (a INT); CREATE TABLE kept (a INT); SET binlog_format = STATEMENT
+		CREATE TEMPORARY TABLE t (b INT); ALTER TABLE t ADD c INT; ALTER TABLE kept ADD b INT
+		CREATE TABLE u LIKE t
+		ALTER TABLE t RENAME v; DROP TABLE v
+		CREATE TEMPORARY TABLE kept (z INT); DROP TABLE kept`},
+	{name: "a temporary table is renamed", only: onMariaDB, unknown: 1, sql: `
+		CREATE TABLE t (a INT); SET binlog_format = STATEMENT; CREATE TEMPORARY TABLE t (b INT); RENAME TABLE t TO u`},
 	{name: "foreign keys", sql: `
 		CREATE TABLE p (id INT PRIMARY KEY, n INT NOT NULL UNIQUE); CREATE TABLE c (a INT NOT NULL, b INT REFERENCES p (id) ON DELETE CASCADE, FOREIGN KEY (a) REFERENCES p (n) ON UPDATE CASCADE)
 		ALTER TABLE c ADD UNIQUE (a)

@@ -88,7 +88,7 @@ func inSubject(name change.Name) bool { return name.Database == database }
 
 // logMaps has the server log a table map for each table, and leaves them empty.
 func (f *follower) logMaps() (tables []change.Name) {
-	script := "SET sql_mode = '', foreign_key_checks = 0, unique_checks = 1;"
+	script := "SET sql_mode = '', foreign_key_checks = 0 /*M! , check_constraint_checks = 0 */;"
 	var name, kind string
 	eachRow(f.t, "SHOW FULL TABLES FROM subject WHERE table_type != 'VIEW'", []any{&name, &kind}, func() {
 		tables = append(tables, change.Name{Database: database, Table: name})
@@ -99,7 +99,7 @@ func (f *follower) logMaps() (tables []change.Name) {
 			script += "DELETE FROM " + quoted + "; INSERT IGNORE INTO " + quoted + " VALUES (); DELETE FROM " + quoted + ";"
 		}
 	})
-	_, err := server.DB.ExecContext(f.t.Context(), script+"SET sql_mode = DEFAULT, foreign_key_checks = 1")
+	_, err := server.DB.ExecContext(f.t.Context(), script+"SET sql_mode = DEFAULT, foreign_key_checks = 1 /*M! , check_constraint_checks = 1 */")
 	check(f.t, err)
 	return tables
 }
@@ -141,17 +141,22 @@ func (f *follower) readLog() (m moment) {
 	return m
 }
 
-// catchUp follows what has been logged, and checks everything.
-func (f *follower) catchUp() {
-	f.t.Helper()
-	tables := f.logMaps()
-	now := f.readLog()
+// ask completes a moment with what the server says, and remembers it.
+func (f *follower) ask(now *moment) {
 	var err error
 	now.read, err = catalog.Read(f.source, f.dialect, inSubject)
 	check(f.t, err)
 	now.keys, err = f.source.CascadingKeys()
 	check(f.t, err)
-	f.moments = append(f.moments, now)
+	f.moments = append(f.moments, *now)
+}
+
+// catchUp follows what has been logged, and checks everything.
+func (f *follower) catchUp() {
+	f.t.Helper()
+	tables := f.logMaps()
+	now := f.readLog()
+	f.ask(&now)
 	for _, name := range tables {
 		if _, err := now.read.Table(name); err != nil || now.maps[name] == nil {
 			f.fail("reading from the server", fmt.Sprintf("%s has %d bytes of table map, and the error %v", name, len(now.maps[name]), err))

@@ -15,9 +15,9 @@ import (
 // RandomDDL changes the tables of a session's default database at random. The
 // same seed on the same server gives the same statements.
 type RandomDDL struct {
-	// KeepsRows leaves out what changes or removes rows without logging them:
-	// foreign keys that cascade.
-	KeepsRows bool
+	// Tame leaves out cascades, which change rows unlogged, and what the log alone
+	// often cannot prove: USING HASH, and labels beyond ASCII or with a question mark.
+	Tame bool
 
 	random  *rand.Rand
 	mariaDB bool
@@ -106,6 +106,13 @@ func (g *RandomDDL) onMariaDB(text string) string {
 		return ""
 	}
 	return g.sometimes(4, text)
+}
+
+func (g *RandomDDL) unlessTame(wild, tame string) string {
+	if g.Tame {
+		return tame
+	}
+	return wild
 }
 
 func (g *RandomDDL) several(most int, item func() string) string {
@@ -224,7 +231,7 @@ func (g *RandomDDL) constraint() string {
 	case n < 3:
 		return symbol + "PRIMARY KEY " + g.parts()
 	case n < 10:
-		return symbol + g.pick("UNIQUE ", "UNIQUE KEY ", "UNIQUE INDEX ") + g.onMariaDB("IF NOT EXISTS ") + name + g.parts() + g.sometimes(8, " USING BTREE", " USING HASH")
+		return symbol + g.pick("UNIQUE ", "UNIQUE KEY ", "UNIQUE INDEX ") + g.onMariaDB("IF NOT EXISTS ") + name + g.parts() + g.sometimes(8, " USING BTREE", g.unlessTame(" USING HASH", ""))
 	case n < 13:
 		return g.pick("KEY ", "INDEX ") + name + g.parts() + g.sometimes(6, " COMMENT 'UNIQUE'")
 	case n < 14:
@@ -232,9 +239,6 @@ func (g *RandomDDL) constraint() string {
 	case n < 15:
 		return "CHECK (1 IN (1, 2))"
 	}
-	rules := g.pick(" ON DELETE CASCADE", " ON DELETE SET NULL ON UPDATE CASCADE", " ON UPDATE SET NULL", " ON DELETE RESTRICT")
-	if g.KeepsRows {
-		rules = ""
-	}
+	rules := g.unlessTame(g.pick(" ON DELETE CASCADE", " ON DELETE SET NULL ON UPDATE CASCADE", " ON UPDATE SET NULL", " ON DELETE RESTRICT"), "")
 	return fmt.Sprintf("%sFOREIGN KEY %s(%s) REFERENCES %s (%s)%s", symbol, name, g.column(), g.name(g.tables), g.name(ddlColumns[:4]), rules)
 }

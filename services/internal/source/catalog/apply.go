@@ -15,8 +15,16 @@ import (
 func (c *Catalog) Apply(ddl DDL) []change.Name { return c.apply(c.newStep(ddl)) }
 
 func (c *Catalog) apply(s *step) []change.Name {
-	if s.Action == 0 || s.Kind == statement.Ignored && s.Names == nil {
+	switch s.Action {
+	case 0:
 		return nil
+	case statement.CreateTemporary:
+		if e := c.tables[s.Names[0]]; e.shape != nil && !e.shadowed && c.dialect.MariaDB {
+			e.shadowed = true
+			c.put(s.Names[0], e)
+		}
+		return nil
+	default:
 	}
 	if s.err = s.unreliable(); s.err != nil {
 		return c.doubt(s, s.err)
@@ -43,6 +51,9 @@ func (c *Catalog) apply(s *step) []change.Name {
 			}
 		}
 	case statement.RenameTables:
+		if slices.ContainsFunc(s.Names, func(n change.Name) bool { return c.tables[n].shadowed }) {
+			return c.doubt(s, errTemporary)
+		}
 		for _, r := range s.Renames {
 			c.rename(s, r.From, r.To)
 		}
@@ -136,7 +147,7 @@ func (c *Catalog) created(s *step) (entry, error) {
 // edited returns a table after an edit. With an error it has only the foreign keys.
 func (c *Catalog) edited(s *step, old entry, e *edit) (entry, error) {
 	name := s.Names[0]
-	next := entry{why: old.why}
+	next := entry{why: old.why, shadowed: old.shadowed}
 	var err error
 	if old.shape != nil {
 		for _, t := range e.droppedConstraints {
@@ -201,6 +212,8 @@ func (c *Catalog) rename(s *step, from, to change.Name) {
 		return
 	case e.absent():
 		e.why = s.because(fmt.Errorf("the log lacks the creation of %s", from))
+	case c.tables[to].shape != nil:
+		e.shape, e.why = nil, s.because(fmt.Errorf("the log lacks the end of the earlier %s", to))
 	}
 	e.keys = movedKeys(e.keys, from, to)
 	c.put(from, entry{})

@@ -70,6 +70,9 @@ type entry struct {
 	why   string
 	// keys outlast the shape: a cascade that is missed is worse than one reported in vain.
 	keys []foreignKey
+	// shadowed says that the log has had a temporary table of the same name.
+	// MariaDB does not mark a RENAME TABLE that means such a one.
+	shadowed bool
 }
 
 func (e entry) absent() bool  { return e.shape == nil && e.why == "" }
@@ -121,7 +124,9 @@ func (c *Catalog) Tables() iter.Seq2[change.Name, *Table] {
 // Forget makes a table unknown. why completes "the definition is not known: ".
 func (c *Catalog) Forget(name change.Name, why string) {
 	name = c.dialect.fold(name)
-	c.put(name, entry{why: cmp.Or(why, "it was forgotten"), keys: c.tables[name].keys})
+	e := c.tables[name]
+	e.shape, e.why = nil, cmp.Or(why, "it was forgotten")
+	c.put(name, e)
 }
 
 func (c *Catalog) entry(name change.Name) entry {

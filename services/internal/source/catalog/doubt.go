@@ -18,7 +18,7 @@ func (c *Catalog) Doubt(ddl DDL) {
 func (c *Catalog) doubt(s *step, cause error) (touched []change.Name) {
 	why := s.because(cause)
 	switch {
-	case s.Action == 0:
+	case s.Action == 0, s.Action == statement.CreateTemporary:
 	case s.Kind == statement.Unknown:
 		touched = sortedNames(maps.Keys(c.tables))
 		for name := range c.databases {

@@ -17,7 +17,7 @@ import (
 )
 
 // dumpCommands begin the statements of a dump that the log never has.
-var dumpCommands = []string{"SET", "LOCK", "UNLOCK", "CHANGE", "START", "STOP", "RESET", "SHOW", "EXECUTE", "PREPARE", "DEALLOCATE"}
+var dumpCommands = []string{"SET", "LOCK", "UNLOCK", "CHANGE", "START", "STOP", "RESET", "EXECUTE", "PREPARE", "DEALLOCATE"}
 
 var modeBits = map[string]uint64{
 	"ANSI_QUOTES": lex.ANSIQuotes, "NO_BACKSLASH_ESCAPES": lex.NoBackslashEscapes, "REAL_AS_FLOAT": modeRealAsFloat,
@@ -39,6 +39,7 @@ type dump struct {
 func ParseDump(r io.Reader, d Dialect, defaultDatabase string) (*Catalog, error) {
 	text := transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 	file := &dump{script: script{source: text, delimiter: []byte(";"), line: 1}, catalog: New(d), database: defaultDatabase}
+	file.catalog.complete = true
 	file.setMode("")
 	if err := file.fill(); err != nil {
 		return nil, err
@@ -72,6 +73,11 @@ func (f *dump) setMode(names string) {
 func (f *dump) run(p piece) error {
 	c := f.catalog
 	l := lex.New(p.sql, f.mode)
+	for rest := l; p.last && rest.Kind != lex.EndOfText; rest.Advance() {
+		if closed := len(rest.Text) > 1 && rest.Text[0] == rest.Text[len(rest.Text)-1]; rest.Kind == lex.Quoted && !closed {
+			return fmt.Errorf("line %d: a quote is not closed before the file ends", p.lineAt(rest.Start))
+		}
+	}
 	switch {
 	case l.Accept("USE"):
 		var ok bool
@@ -80,6 +86,9 @@ func (f *dump) run(p piece) error {
 		}
 		return nil
 	case l.Is(dumpCommands...) && !l.AcceptPhrase("SET", "STATEMENT"):
+		if err := checkSeparated(p, l); err != nil {
+			return err
+		}
 		for l.SkipPast("SQL_MODE", "=") {
 			names, _ := l.Literal()
 			f.setMode(names)
@@ -90,7 +99,7 @@ func (f *dump) run(p piece) error {
 	if err := checkPiece(p, s, lex.New(p.sql, f.mode)); err != nil {
 		return err
 	}
-	if s.Action == statement.CreateTable {
+	if s.Action == statement.CreateTable && c.entry(s.Names[0]).shape == nil {
 		s.Conditional = false // the file is all that there is
 	}
 	if c.apply(s); s.err == nil {
@@ -125,6 +134,10 @@ func checkPiece(p piece, s *step, l lex.Lexer) error {
 				p.lineAt(0), name.Table)
 		}
 	}
+	return checkSeparated(p, l)
+}
+
+func checkSeparated(p piece, l lex.Lexer) error {
 	for l.Advance(); l.Kind != lex.EndOfText; l.Step() {
 		if l.Is("CREATE") {
 			return fmt.Errorf("line %d: a semicolon is missing before CREATE", p.lineAt(l.Start))
@@ -136,6 +149,7 @@ func checkPiece(p piece, s *step, l lex.Lexer) error {
 // finish drops all knowledge of absence, since a file may have only some tables.
 func (f *dump) finish() (*Catalog, error) {
 	c := f.catalog
+	c.complete = false
 	known := false
 	for name, e := range c.tables {
 		if known = known || e.shape != nil; e.absent() {

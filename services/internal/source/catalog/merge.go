@@ -53,6 +53,7 @@ func (c *Catalog) merge(other *Catalog, otherWins bool) (gained []change.Name) {
 	for _, name := range sortedNames(maps.Keys(tables)) {
 		e := tables[name]
 		old, listed := c.tables[name]
+		e.shadowed = old.shadowed && !e.absent()
 		if e.shape != nil && e.shape == other.tables[name].shape && (otherWins || old.shape == nil || old.shape.lacksCharset()) {
 			gained = append(gained, name)
 		}

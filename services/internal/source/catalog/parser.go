@@ -38,6 +38,8 @@ type syntaxError struct {
 	at int
 }
 
+func (e syntaxError) Unwrap() error { return e.error }
+
 func (p *parser) fail(format string, args ...any) {
 	if p.err == nil {
 		p.err = syntaxError{fmt.Errorf(format, args...), p.Start}

@@ -18,7 +18,7 @@ var errIrreversible = errors.New("it was changed later in the log, and what it w
 // map, which rows.Compile refuses.
 func (c *Catalog) Revert(ddl DDL) {
 	s := c.newStep(ddl)
-	if s.Action == 0 || s.Kind == statement.Ignored && s.Names == nil {
+	if s.Action == 0 {
 		return
 	}
 	if err := s.unreliable(); err != nil {

@@ -41,7 +41,7 @@ func (c *Catalog) newStep(ddl DDL) *step {
 	}
 	s := &step{ddl: ddl}
 	s.Statement, s.Head = statement.Dissect(ddl.SQL, ddl.Database, mode)
-	if s.Action == statement.CreateView || s.Action == statement.DropViews {
+	if s.Kind == statement.Ignored && s.Action != 0 {
 		for p := c.parser(s); p.err == nil && (s.Names == nil || s.Action == statement.DropViews && p.Accept(",")); {
 			if name := p.tableName(ddl.Database); p.err == nil {
 				s.Names = append(s.Names, name)
@@ -53,6 +53,9 @@ func (c *Catalog) newStep(ddl DDL) *step {
 	}
 	for i, r := range s.Renames {
 		s.Renames[i] = statement.Rename{From: c.dialect.fold(r.From), To: c.dialect.fold(r.To)}
+	}
+	if s.Kind == statement.Ignored && s.Names == nil {
+		s.Action = 0
 	}
 	return s
 }

@@ -47,9 +47,10 @@ type stored struct {
 
 type storedTable struct {
 	// Shape counts from 1.
-	Shape int          `json:"shape,omitempty"`
-	Why   string       `json:"why,omitempty"`
-	Keys  []foreignKey `json:"keys,omitempty"`
+	Shape    int          `json:"shape,omitempty"`
+	Why      string       `json:"why,omitempty"`
+	Keys     []foreignKey `json:"keys,omitempty"`
+	Shadowed bool         `json:"shadowed,omitempty"`
 }
 
 // Save returns nil if nothing has changed since it was last called. Otherwise
@@ -91,7 +92,7 @@ func (c *Catalog) encode(base uint64, names []change.Name) []byte {
 		}
 		var t *storedTable
 		if e, listed := c.tables[name]; listed {
-			if t = (&storedTable{Why: e.why, Keys: e.keys}); e.shape != nil {
+			if t = (&storedTable{Why: e.why, Keys: e.keys, Shadowed: e.shadowed}); e.shape != nil {
 				if numbers[e.shape.encoded] == 0 {
 					s.Shapes = append(s.Shapes, json.RawMessage(e.shape.encoded))
 					numbers[e.shape.encoded] = len(s.Shapes)
@@ -176,7 +177,7 @@ func (c *Catalog) decode(compressed []byte) error {
 				slices.ContainsFunc(t.Keys, func(k foreignKey) bool { return len(k.Columns) == 0 }):
 				return fmt.Errorf("the entry of %s is impossible", name)
 			default:
-				c.put(name, entry{shapes[t.Shape], t.Why, t.Keys})
+				c.put(name, entry{shapes[t.Shape], t.Why, t.Keys, t.Shadowed})
 			}
 		}
 	}

@@ -34,6 +34,11 @@ func (p *parser) create() Kind {
 	if p.Accept("TABLE") {
 		return p.createTable()
 	}
+	if p.AcceptPhrase("TEMPORARY", "TABLE") {
+		p.skipCondition()
+		p.head.Action, p.head.Rest = CreateTemporary, p.Lexer
+		return Ignored
+	}
 	if p.Accept("SEQUENCE") {
 		return kindIf(p.begin(CreateSequence), DDL)
 	}

@@ -20,6 +20,7 @@ const (
 	DropDatabase
 	CreateView
 	DropViews
+	CreateTemporary
 )
 
 // Head is the beginning of DDL. Its Action is set even where a name cannot be
@@ -32,7 +33,7 @@ type Head struct {
 	// SetsMode marks a statement that sets its own sql_mode. That one is logged,
 	// though the server read the text under the session's.
 	SetsMode bool
-	// Rest is after the name of a table or a database, at the name of a view,
-	// and at the word INDEX or the kind before it. It refers to the statement.
+	// Rest is after the name of a table or a database, at the name of a view or a
+	// temporary table, and at the word INDEX or the kind before it. It refers to the statement.
 	Rest lex.Lexer
 }
