@@ -39,10 +39,9 @@ func (im *importer) importFile(ctx context.Context, index int, f *file) error {
 		return err
 	}
 	readErr := im.readFile(ctx, index, f, w)
-	if err := w.finish(); err != nil || ctx.Err() != nil {
-		if ctx.Err() != nil {
-			return fmt.Errorf("interrupted in %s; the same command carries on: %w", f.Path, ctx.Err())
-		}
+	if err := w.finish(); ctx.Err() != nil {
+		return fmt.Errorf("interrupted in %s: the same command carries on", f.Path)
+	} else if err != nil {
 		return errors.Join(err, im.settle(ctx, f))
 	}
 	if err := im.account(ctx, f, w); err != nil {
@@ -74,7 +73,7 @@ func (im *importer) begin(ctx context.Context, f *file) (w *writer, err error) {
 			return nil, err
 		}
 	}
-	w = &writer{ctx: ctx, workers: im.workers, path: f.Path, had: r.GSN, skipOverlap: im.cfg.SkipOverlap}
+	w = &writer{ctx: ctx, workers: im.workers, task: task{path: f.Path, begins: f.begins(), had: r.GSN, skipOverlap: im.cfg.SkipOverlap}}
 	if f.had > 0 {
 		w.landmark, err = im.store.LastLandmark(ctx, r.Range())
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/history"
 )
@@ -20,6 +21,8 @@ type file struct {
 	had, skipped uint64
 	warnings     []string
 }
+
+func (f *file) begins() change.Micros { return min(f.First.Original, f.First.Immediate) }
 
 func (f *file) warn(format string, args ...any) {
 	f.warnings = append(f.warnings, fmt.Sprintf(format, args...))
@@ -103,7 +106,7 @@ func (f *file) assess(ctx context.Context, cfg Config, store *history.Store) err
 	case before != now && f.had > 0:
 		return fmt.Errorf("%s was imported as %s with %s, and its changes would be numbered differently with %s: "+
 			"give the same flags as then, or add the tables that were left out under another --name, with --skip-overlap", f.Path, cfg.Name, before, now)
-	case cfg.Until != 0 && min(f.First.Original, f.First.Immediate) > cfg.Until:
+	case cfg.Until != 0 && f.begins() > cfg.Until:
 		f.settled = Later
 	case f.had < r.Changes:
 		f.warn("history had only %d of the %d changes imported earlier, as the rest expired or were deleted, so it was imported again", f.had, r.Changes)

@@ -3,9 +3,7 @@ package importer
 import (
 	"context"
 	"errors"
-	"fmt"
 	"runtime"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -23,13 +21,20 @@ const (
 	jobCost = 16 * ingest.BatchCost
 )
 
+// task is what the jobs of one file share.
+type task struct {
+	path        string
+	begins      change.Micros
+	skipOverlap bool
+	// had is the last gsn imported earlier.
+	had uint64
+}
+
 // job is consecutive batches on their way to one block.
 type job struct {
-	path        string
-	had         uint64
-	skipOverlap bool
-	batches     []*ingest.Batch
-	cost        int
+	*task
+	batches []*ingest.Batch
+	cost    int
 
 	skipped uint64
 	err     error
@@ -152,35 +157,4 @@ func (w *worker) fill(j *job, overlap history.Overlap) error {
 		}
 	}
 	return nil
-}
-
-func (j *job) meetHeld(c *change.Change, source string) error {
-	// A notice about a whole database passes filters that have no table in common.
-	if j.skipOverlap || c.Table.Shard.Table == "" {
-		j.skipped++
-		return nil
-	}
-	return overlapError{path: j.path, source: source, table: c.Table.Shard, origin: c.Origin, time: c.Time, atStart: c.UOW == 1}
-}
-
-// overlapError names the first change of a file that history already has.
-type overlapError struct {
-	path, source string
-	table        change.Name
-	origin       change.Origin
-	time         change.Micros
-	atStart      bool
-}
-
-func (e overlapError) Error() string {
-	transaction := fmt.Sprintf("the transaction of server %d", e.origin.ServerID)
-	if e.origin.GTID != "" {
-		transaction = "the transaction " + e.origin.GTID
-	}
-	remedy := "--skip-overlap to import only the changes that history lacks"
-	if !e.atStart {
-		remedy = "--until " + (e.time - 1).Time().Format(time.RFC3339Nano) + " to stop before it, or " + remedy
-	}
-	return fmt.Sprintf("%s overlaps history, so nothing of it was added: the source %s already has what %s did to %s at %s (offset %d). Give %s",
-		e.path, e.source, transaction, e.table, e.time.Time().Format(time.RFC3339Nano), e.origin.Position, remedy)
 }

@@ -19,13 +19,10 @@ var errWriting = errors.New("the import has failed")
 // writer is the ingest.Sink of one file. It gathers consecutive batches into
 // jobs, so that each part in ClickHouse has a range of gsn to itself.
 type writer struct {
-	ctx         context.Context // the sink's methods have no other
-	workers     *workers
-	path        string
-	skipOverlap bool
-	// had is the last gsn imported earlier. Nothing is added until the file has
-	// shown the same landmark as history.
-	had      uint64
+	task
+	ctx     context.Context // the sink's methods have no other
+	workers *workers
+	// landmark is history's last of the file. Nothing is added until the file has shown the same.
 	landmark history.Landmark
 
 	reached *tidemarkv1.Checkpoint
@@ -63,7 +60,7 @@ func (w *writer) take(b *ingest.Batch) error {
 		return nil
 	}
 	if w.open == nil {
-		w.open = &job{path: w.path, had: w.had, skipOverlap: w.skipOverlap}
+		w.open = &job{task: &w.task}
 	}
 	w.open.batches, w.open.cost = append(w.open.batches, b), w.open.cost+b.Cost()
 	if w.open.cost < jobCost {

@@ -19,7 +19,7 @@ func workload(seed int64, database string) (scripts []string) {
 	return scripts
 }
 
-func TestFilesUnderAnyNamesReplayToSelectAndAreImportedOnce(t *testing.T) {
+func TestMatrixFilesUnderAnyNamesReplayToSelectAndAreImportedOnce(t *testing.T) {
 	t.Parallel()
 	for name, server := range map[string]*logger{"full": fullServer, "stock": stockServer} {
 		t.Run(name, func(t *testing.T) {
@@ -55,7 +55,7 @@ func TestFilesUnderAnyNamesReplayToSelectAndAreImportedOnce(t *testing.T) {
 	}
 }
 
-func TestAMissingFileIsWarnedOfAndCanBeAddedLater(t *testing.T) {
+func TestMatrixAMissingFileIsWarnedOfAndCanBeAddedLater(t *testing.T) {
 	t.Parallel()
 	for name, server := range map[string]*logger{"full": fullServer, "stock": stockServer} {
 		t.Run(name, func(t *testing.T) {

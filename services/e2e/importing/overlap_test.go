@@ -21,14 +21,18 @@ func suggestedUntil(t *testing.T, message string) string {
 	return found[1]
 }
 
-func TestAReplicasCopyOfTransactionsIsRefused(t *testing.T) {
+func TestMatrixAReplicasCopyOfTransactionsIsRefused(t *testing.T) {
 	t.Parallel()
 	for name, gtid := range map[string]bool{"with GTIDs": true, "without": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			primary, replica := ownServer(t, testbed.MySQLOptions{GTID: gtid}), ownServer(t, testbed.MySQLOptions{GTID: gtid})
 			must(t, replica.ReplicateFrom(t.Context(), primary.MySQL))
-			files := primary.record(t, "CREATE DATABASE d; CREATE TABLE d.t (id INT PRIMARY KEY, v INT); INSERT INTO d.t VALUES (1, 1)",
+			pause := ""
+			if primary.Flavour == testbed.MariaDB { // whose commit times are whole seconds
+				pause = "; DO SLEEP(1)"
+			}
+			files := primary.record(t, "CREATE DATABASE d; CREATE TABLE d.t (id INT PRIMARY KEY, v INT); INSERT INTO d.t VALUES (1, 1)"+pause,
 				"UPDATE d.t SET v = 2; UPDATE d.t SET v = 3", "UPDATE d.t SET v = 4")
 			must(t, replica.CatchUp(t.Context(), primary.MySQL))
 			all := folder(t, replica.rotate(t).as(t, "replica.000001"))
@@ -41,7 +45,7 @@ func TestAReplicasCopyOfTransactionsIsRefused(t *testing.T) {
 			rest := h.load("continued", all, "--skip-overlap").Files[0]
 			expect(t, "added and skipped", [2]uint64{rest.Added, rest.Skipped}, [2]uint64{1, 2})
 			h.load("unchanged", all)
-			h.replaysTo(primary.selectAll(t, "d"), "commit_time")
+			h.replaysTo(primary.selectAll(t, "d"), "after")
 
 			if message := refusal(t, h.args(folder(t, files[2])), "--skip-overlap"); strings.Contains(message, "--until") {
 				t.Errorf("--until would import nothing, and is suggested: %s", message)
@@ -51,7 +55,7 @@ func TestAReplicasCopyOfTransactionsIsRefused(t *testing.T) {
 			must(t, primary.ResetLogs(t.Context()))
 			primary.exec(t, "UPDATE d.t SET v = 5; UPDATE d.t SET v = 6; UPDATE d.t SET v = 7")
 			h.load("imported", folder(t, primary.rotate(t)))
-			h.replaysTo(primary.selectAll(t, "d"), "commit_time")
+			h.replaysTo(primary.selectAll(t, "d"), "after")
 		})
 	}
 }

@@ -47,7 +47,7 @@ func TestAKilledImportLeavesNothingTwiceEvenUnderAnotherFilter(t *testing.T) {
 	}
 }
 
-func TestAFileThatGrowsIsContinuedByWholeTransactions(t *testing.T) {
+func TestMatrixAFileThatGrowsIsContinuedByWholeTransactions(t *testing.T) {
 	t.Parallel()
 	var bare, early, late, closed logFile
 	fullServer.alone(t, func() {

@@ -12,12 +12,12 @@ import (
 func (l *logger) dump(t *testing.T, database string) string {
 	t.Helper()
 	client := l.ClientCommand()
-	text, err := exec.CommandContext(t.Context(), client[0]+"dump", client[1], "--no-data", "--skip-lock-tables", "--databases", database).Output()
+	text, err := exec.CommandContext(t.Context(), filepath.Join(filepath.Dir(client[0]), "mysqldump"), client[1], "--no-data", "--skip-lock-tables", "--databases", database).Output()
 	must(t, err)
 	return filepath.Join(folder(t, logFile{"schema.sql", text}), "schema.sql")
 }
 
-func TestFilesWithoutColumnNamesTakeThemFromADumpOrAServer(t *testing.T) {
+func TestMatrixFilesWithoutColumnNamesTakeThemFromADumpOrAServer(t *testing.T) {
 	t.Parallel()
 	stockServer.record(t, `CREATE DATABASE nameless CHARSET latin1;
 		CREATE TABLE nameless.t (id INT UNSIGNED PRIMARY KEY, state ENUM('new', 'paid'), note VARCHAR(10));
@@ -50,7 +50,7 @@ func TestFilesWithoutColumnNamesTakeThemFromADumpOrAServer(t *testing.T) {
 	}
 }
 
-func TestAnXATransactionIsImportedWithTheFileThatCommitsIt(t *testing.T) {
+func TestMatrixAnXATransactionIsImportedWithTheFileThatCommitsIt(t *testing.T) {
 	t.Parallel()
 	var files []logFile
 	fullServer.alone(t, func() {
