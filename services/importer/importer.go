@@ -14,10 +14,16 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/store/journal"
 )
 
+// mergeDelay spares a short import the merges, which take a third of its CPU and
+// are abandoned when its server ends. A long one needs them, to bound its parts.
+const mergeDelay = 10 * time.Second
+
 // Config says what to read and where to write.
 type Config struct {
 	ingest.FilesConfig
 	ClickHouse clickhouse.Config
+	// OwnServer says that ClickHouse ends with this process.
+	OwnServer bool
 	// SkipOverlap leaves out the changes that history has, instead of refusing their file.
 	SkipOverlap bool
 	// OnProgress is told, often, of the file in hand and of the bytes on disk read of all.
@@ -68,6 +74,13 @@ func Run(ctx context.Context, cfg Config) error {
 	files, err := plan(ctx, cfg, store)
 	if err != nil {
 		return err
+	}
+	if cfg.OwnServer {
+		resume, err := store.DeferMerges(ctx, mergeDelay)
+		if err != nil {
+			return err
+		}
+		defer resume()
 	}
 	im := &importer{cfg: cfg, store: store}
 	return im.run(ctx, files)

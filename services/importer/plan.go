@@ -105,7 +105,7 @@ func (f *file) assess(ctx context.Context, cfg Config, store *history.Store) err
 	switch {
 	case before != now && f.had > 0:
 		return fmt.Errorf("%s was imported as %s with %s, and its changes would be numbered differently with %s: "+
-			"give the same flags as then, or add the tables that were left out under another --name, with --skip-overlap", f.Path, cfg.Name, before, now)
+			"give the same flags as then, or add what history lacks under another --name, with --skip-overlap", f.Path, cfg.Name, before, now)
 	case cfg.Until != 0 && f.begins() > cfg.Until:
 		f.settled = Later
 	case f.had < r.Changes:

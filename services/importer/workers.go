@@ -19,6 +19,8 @@ const (
 	// jobCost makes a block of about 50,000 narrow rows. One job that is much
 	// larger takes the place of several.
 	jobCost = 16 * ingest.BatchCost
+	// blockSize splits a job whose text is far longer than its bytes in the log.
+	blockSize = 24 << 20
 )
 
 // task is what the jobs of one file share.
@@ -30,7 +32,7 @@ type task struct {
 	had uint64
 }
 
-// job is consecutive batches on their way to one block.
+// job is consecutive batches on their way to ClickHouse, as a rule in one block.
 type job struct {
 	*task
 	batches []*ingest.Batch
@@ -121,20 +123,28 @@ type worker struct {
 // write asks history about a block before inserting it, so that no change is
 // ever there twice. Only a block with something in common is decoded again.
 func (w *worker) write(ctx context.Context, j *job) error {
-	if err := w.fill(j, nil); err != nil {
-		return err
+	for rest := j.batches; len(rest) > 0; {
+		taken, err := w.fill(j, rest, nil)
+		if err != nil {
+			return err
+		}
+		overlap, err := w.store.Overlap(ctx, w.block)
+		if err == nil && len(overlap) > 0 {
+			_, err = w.fill(j, rest[:taken], overlap)
+		}
+		if err != nil {
+			return err
+		}
+		if err := w.store.Insert(ctx, w.block); err != nil {
+			return err
+		}
+		rest = rest[taken:]
 	}
-	overlap, err := w.store.Overlap(ctx, w.block)
-	if err == nil && len(overlap) > 0 {
-		err = w.fill(j, overlap)
-	}
-	if err != nil {
-		return err
-	}
-	return w.store.Insert(ctx, w.block)
+	return nil
 }
 
-func (w *worker) fill(j *job, overlap history.Overlap) error {
+// fill decodes batches until the block is full, and returns how many it took.
+func (w *worker) fill(j *job, batches []*ingest.Batch, overlap history.Overlap) (taken int, err error) {
 	w.block.Reset()
 	visit := func(c *change.Change) error {
 		if c.GSN <= j.had {
@@ -148,13 +158,11 @@ func (w *worker) fill(j *job, overlap history.Overlap) error {
 		w.block.Add(c)
 		return nil
 	}
-	for _, b := range j.batches {
-		if err := b.Each(&w.change, visit); err != nil {
-			if refusal, ok := errors.AsType[overlapError](err); ok {
-				return refusal
-			}
-			return err
-		}
+	for ; taken < len(batches) && w.block.Size() < blockSize && err == nil; taken++ {
+		err = batches[taken].Each(&w.change, visit)
 	}
-	return nil
+	if refusal, ok := errors.AsType[overlapError](err); ok {
+		return taken, refusal
+	}
+	return taken, err
 }

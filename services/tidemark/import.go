@@ -68,7 +68,7 @@ func (c *importCommand) run(ctx context.Context, paths []string, out io.Writer) 
 
 	progress := newImportProgress(os.Stderr)
 	summary := importSummary{Source: cfg.Name, Files: []importer.FileReport{}}
-	cfg.ClickHouse, cfg.OnProgress = server.Config, progress.update
+	cfg.ClickHouse, cfg.OwnServer, cfg.OnProgress = server.Config, server.engine != nil, progress.update
 	cfg.OnFile = func(file importer.FileReport) {
 		summary.add(file)
 		progress.fileDone(file)

@@ -92,6 +92,8 @@ func TestAnotherFilterIsRefusedWithARemedyThatWorks(t *testing.T) {
 	h.expect("SELECT source, op, shard_table FROM @.history ORDER BY position", strings.Join([]string{
 		"import\tDDL\t", "import\tDDL\ta_1", "second\tDDL\tb", "second\tINSERT\tb", "import\tINSERT\ta_1",
 	}, "\n"))
+	h.load("", "--query", "DELETE FROM history_rows WHERE source IN ('import', 'second')")
+	expect(t, "added afresh", h.load("imported", dir).Added, 5)
 
 	apart := newHistory(t)
 	apart.load("imported", dir, "--include", "sifted.a*")

@@ -36,6 +36,11 @@ func NewBlock() *Block {
 // Rows returns the number of changes added.
 func (b *Block) Rows() int { return len(b.gsn) }
 
+// Size returns about how many bytes the changes' rows and statements take.
+func (b *Block) Size() int {
+	return chunkSize * (len(b.key.full) + len(b.after.full) + len(b.beforeMiddle.full) + len(b.exact.full) + len(b.statement.full))
+}
+
 // Reset empties the block and keeps its memory.
 func (b *Block) Reset() {
 	b.columns().Reset()

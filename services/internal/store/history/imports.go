@@ -105,6 +105,7 @@ func (s *Store) DeleteAfter(ctx context.Context, r Range) error {
 	if e, err := s.Extent(ctx, r); err != nil || e.Changes == 0 {
 		return err
 	}
+	s.resumeMerges() // a deletion would wait for them
 	if err := s.conn.Exec(ctx, "DELETE FROM "+s.table("history_rows")+r.where()); err != nil {
 		return fmt.Errorf("remove the rows of an unfinished import from history: %w", err)
 	}

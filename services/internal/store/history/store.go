@@ -21,6 +21,8 @@ type Store struct {
 	bulk *ch.Client
 	// defined has the definitions that this store has written.
 	defined map[change.Version]bool
+	// resumeMerges ends DeferMerges.
+	resumeMerges func()
 }
 
 // Open connects, and changes nothing.
@@ -29,7 +31,7 @@ func Open(ctx context.Context, cfg clickhouse.Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{cfg: cfg, conn: conn, defined: map[change.Version]bool{}}, nil
+	return &Store{cfg: cfg, conn: conn, defined: map[change.Version]bool{}, resumeMerges: func() {}}, nil
 }
 
 // Close ends the connections.
