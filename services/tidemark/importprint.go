@@ -123,7 +123,7 @@ func valueText(value any) string {
 
 func valueJSON(value any) string {
 	if numbers, ok := value.([]uint8); ok { // an array, which encoding/json would take for binary data
-		return strings.ReplaceAll(fmt.Sprint(numbers), " ", ",")
+		return strings.ReplaceAll(fmt.Sprintf("%d", numbers), " ", ",")
 	}
 	text, err := json.Marshal(value)
 	if err != nil { // NaN, for one
