@@ -99,8 +99,8 @@ func (l *layout) decode(row *change.Row, data []byte, u *update) (int, error) {
 			row.AddExact(i, f.exactText(stored))
 		}
 	}
-	if len(l.hidden) > 0 {
-		return skip(l.hidden, data, at)
+	if l.firstHidden < len(l.held) {
+		return l.skip(data, l.firstHidden, at)
 	}
 	return at, nil
 }

@@ -17,9 +17,12 @@ const leftOut = -1
 // layout is the form of a row image: a bitmap of NULLs for the columns that it
 // holds, and then the values of the others among them.
 type layout struct {
-	// fields is published followed by hidden.
-	fields, published, hidden []field
-	nullBytes                 int
+	// fields has every column, and published those before the hidden ones.
+	fields, published []field
+	// held has the columns that are not left out, and from firstHidden on they are hidden.
+	held        []field
+	firstHidden int
+	nullBytes   int
 }
 
 func bitmapBytes(bits int) int { return (bits + 7) / 8 }
@@ -67,20 +70,20 @@ func (r *Reader) Measure(data []byte, watched []bool) (size int, changed bool, e
 	return size + header + afterSize, r.differ(data, after, edited, watched), nil
 }
 
-func (l *layout) measure(data []byte) (int, error) {
-	if l.nullBytes > len(data) {
+func (l *layout) measure(data []byte) (int, error) { return l.skip(data, 0, l.nullBytes) }
+
+// skip returns where an image ends, given where the value of a held column begins.
+func (l *layout) skip(image []byte, first, at int) (int, error) {
+	if at > len(image) {
 		return 0, errCutBitmap
 	}
-	return skip(l.fields, data, l.nullBytes)
-}
-
-// skip returns where the values of some fields end, given where they begin.
-func skip(fields []field, image []byte, at int) (int, error) {
-	for i := range fields {
-		if f := &fields[i]; f.hasValue(image) {
-			if _, at = f.locate(image, at); at > len(image) {
-				return 0, f.fail(errCutValue)
-			}
+	held := l.held
+	for i := first; i < len(held); i++ {
+		if isSet(image, i) {
+			continue
+		}
+		if _, at = held[i].locate(image, at); at > len(image) {
+			return 0, held[i].fail(errCutValue)
 		}
 	}
 	return at, nil

@@ -113,16 +113,17 @@ func (p *Plan) layoutOf(bitmap []byte) *layout {
 }
 
 func (p *Plan) newLayout(bitmap []byte) *layout {
-	fields, held := p.fields, 0
-	if bitmap != nil {
-		fields = slices.Clone(fields)
-	}
-	for i := range fields {
-		if fields[i].nullBit = leftOut; bitmap == nil || isSet(bitmap, i) {
-			fields[i].nullBit = held
-			held++
+	l := &layout{fields: slices.Clone(p.fields), held: make([]field, 0, p.Logged)}
+	for i := range l.fields {
+		f := &l.fields[i]
+		if f.nullBit = leftOut; bitmap == nil || isSet(bitmap, i) {
+			f.nullBit = len(l.held)
+			l.held = append(l.held, *f)
+		}
+		if i < len(p.Columns) {
+			l.firstHidden = len(l.held)
 		}
 	}
-	published := len(p.Columns)
-	return &layout{fields: fields, published: fields[:published], hidden: fields[published:], nullBytes: bitmapBytes(held)}
+	l.published, l.nullBytes = l.fields[:len(p.Columns)], bitmapBytes(len(l.held))
+	return l
 }
