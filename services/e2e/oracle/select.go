@@ -97,8 +97,8 @@ func (c column) expression() string {
 	case "year":
 		return "LPAD(" + name + " + 0, 4, '0')"
 	case "float", "double":
-		// A bare FLOAT prints only six digits.
-		return "CAST(" + name + " AS DOUBLE)"
+		// A bare FLOAT prints only six digits, and MariaDB prints no sign for negative zero.
+		return fmt.Sprintf("/*M! IF(%[1]s = 0 AND ATAN2(%[1]s, -1) < 0, '-0', */ CAST(%[1]s AS DOUBLE) /*M! ) */", name)
 	case "date", "time", "datetime", "timestamp", "json":
 		return "CAST(" + name + " AS CHAR)"
 	default:

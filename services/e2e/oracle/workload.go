@@ -95,7 +95,7 @@ func (d dice) table(name string, keyColumns int) randomTable {
 		}
 		return definition
 	})
-	if d.oneIn(3) {
+	if d.oneIn(3) && d.computesFrom(t.columns[0]) {
 		definitions += ", computed INT AS (ISNULL(c0) + 1) " + pick(d, "VIRTUAL", "STORED")
 	}
 	if keyColumns > 0 {
@@ -106,6 +106,12 @@ func (d dice) table(name string, keyColumns int) randomTable {
 	}
 	t.create = fmt.Sprintf("CREATE TABLE %s (%s)", name, definitions)
 	return t
+}
+
+// computesFrom reports whether a generated column may depend on another. None
+// may on a VECTOR, and MariaDB stores none that depends on a CHAR's padding.
+func (d dice) computesFrom(c randomColumn) bool {
+	return !strings.HasPrefix(c.sql, "VECTOR") && (d.flavour != testbed.MariaDB || !strings.HasPrefix(c.sql, "CHAR"))
 }
 
 func (d dice) cell(c randomColumn) string {
