@@ -101,6 +101,6 @@ func missingLibraries(ctx context.Context, packages ...string) ([]string, error)
 }
 
 func (p mysqlPrograms) initializeMariaDB(ctx context.Context, dataDir string) error {
-	args := append(MariaDB.storageArgs(dataDir), "--basedir="+p.base, "--skip-test-db", "--skip-name-resolve")
+	args := append(MariaDB.storageArgs(dataDir), "--basedir="+p.base, "--tmpdir="+filepath.Dir(dataDir), "--skip-test-db", "--skip-name-resolve")
 	return host.Run(exec.CommandContext(ctx, filepath.Join(p.base, "bin", "mariadb-install-db"), args...))
 }

@@ -119,7 +119,8 @@ func (m *MySQL) prepare(ctx context.Context, options MySQLOptions) (err error) {
 		"--pid-file=mysql.pid", "--init-file="+m.accountsFile(),
 		"--server-id="+strconv.Itoa(unique), "--log-bin=binlog", "--relay-log=relay")
 	if m.Flavour == MariaDB {
-		m.args = append(m.args, "--basedir="+m.programs.base, "--secure-file-priv="+m.dir)
+		// A MariaDB that starts deletes the temporary tables in its tmpdir, whoever made them.
+		m.args = append(m.args, "--basedir="+m.programs.base, "--secure-file-priv="+m.dir, "--tmpdir="+m.dir)
 	}
 	m.args = slices.Concat(m.args, m.Flavour.settingArgs(options), options.Args)
 

@@ -29,11 +29,15 @@ func (s *Server) IsPrimary() (bool, error) {
 type writeState struct{ writable, mayBeInGroup bool }
 
 func (s *Server) writeState() (writeState, error) {
-	row, err := s.queryRow(`SELECT CAST(@@global.read_only AS CHAR) AS read_only, CAST(COUNT(*) AS CHAR) AS group_plugins
-		FROM information_schema.PLUGINS WHERE PLUGIN_NAME = 'group_replication' AND PLUGIN_STATUS = 'ACTIVE'`)
+	query := "SELECT CAST(@@global.read_only AS CHAR) AS read_only"
+	if !s.MariaDB() {
+		query += `, CAST(COUNT(*) AS CHAR) AS group_plugins
+			FROM information_schema.PLUGINS WHERE PLUGIN_NAME = 'group_replication' AND PLUGIN_STATUS = 'ACTIVE'`
+	}
+	row, err := s.queryRow(query)
 	// Newer MariaDB has several words for being read-only.
 	writable := (row["read_only"] == "0" || row["read_only"] == "OFF") && s.variables["innodb_read_only"] != "ON"
-	return writeState{writable: writable, mayBeInGroup: row["group_plugins"] != "0"}, err
+	return writeState{writable: writable, mayBeInGroup: row["group_plugins"] == "1"}, err
 }
 
 // isGaleraNode reports whether the server is in a cluster where any node may take writes.
