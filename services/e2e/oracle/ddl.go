@@ -206,7 +206,8 @@ func (g *RandomDDL) clause() string {
 	case n < 91:
 		return "ALTER " + word + g.column() + g.pick(" SET INVISIBLE", " SET VISIBLE", " SET DEFAULT NULL", " DROP DEFAULT")
 	case n < 94:
-		return "CONVERT TO CHARACTER SET " + g.charset()
+		// To utf16, MariaDB would keep the bytes of labels and so ruin them.
+		return "CONVERT TO CHARACTER SET " + strings.Replace(g.charset(), "utf16", "utf8mb4", 1)
 	case n < 95:
 		return "RENAME " + g.pick("", "TO ", "AS ") + g.name(ddlTables)
 	case n < 96:

@@ -150,10 +150,8 @@ func (c *Catalog) edited(s *step, old entry, e *edit) (entry, error) {
 	next := entry{why: old.why, shadowed: old.shadowed}
 	var err error
 	if old.shape != nil {
-		for _, t := range e.droppedConstraints {
-			if findKey(old.keys, t.name) < 0 && slices.ContainsFunc(old.shape.Indexes, func(x index) bool { return x.Kind != plain && x.mayBeNamed(t.name) }) {
-				e.droppedIndexes = append(e.droppedIndexes, t)
-			}
+		if err := e.resolveConstraints(old); err != nil {
+			return entry{keys: old.keys}, err
 		}
 		if old.shape.hasChosenHash() && !e.surelyRebuilds() {
 			return entry{keys: old.keys}, errors.New("MariaDB may or may not have dropped USING HASH from a unique key")

@@ -40,6 +40,7 @@ var mySQLExamples = []example{
 	{abc + "ALTER TABLE t FROBNICATE a", "unknown"},
 	{abc + "ALTER TABLE t ADD d INT FROBNICATED", "unknown"},
 	{abc + "ALTER TABLE t ADD a INT", "unknown"},
+	{abc + "ALTER TABLE t MODIFY a MEDIUMBLOB, CONVERT TO CHARSET latin1", "unknown"},
 	{abc + "ALTER TABLE t DROP d", "unknown"},
 	{abc + "ALTER TABLE t DROP INDEX i", "unknown"},
 	{abc + "ALTER TABLE t ADD d INT AFTER e", "unknown"},
@@ -62,6 +63,8 @@ var mariaDBExamples = []example{
 	{"CREATE TABLE t (j JSON, u UUID, c INT /*M!100100 NOT NULL */ /*!80000 INVISIBLE */, x TEXT UNIQUE)", "j longtext, u uuid, c int!, x text, hidden 1"},
 	{abc + "CREATE OR REPLACE TABLE t (x INT KEY) WITH SYSTEM VERSIONING", "x int!, row_start timestamp(6)!, row_end timestamp(6)!, key [0 2]"},
 	{abc + "ALTER TABLE t ADD IF NOT EXISTS a DATE, DROP IF EXISTS z, MODIFY IF EXISTS y INT, DROP KEY IF EXISTS k", "a int, b int!, c varchar(9)"},
+	{"CREATE TABLE t (x TEXT UNIQUE); ALTER TABLE t DROP CONSTRAINT IF EXISTS x", "unknown"},
+	{"CREATE TABLE u (x INT); CREATE TEMPORARY TABLE u (y INT); RENAME TABLE u TO t", "unknown"},
 	{"CREATE SEQUENCE t; DROP SEQUENCE t", "absent"},
 	{"CREATE TABLE u (x INT); ALTER TABLE u CONVERT PARTITION p TO TABLE t", "unknown"},
 }

@@ -19,7 +19,8 @@ import (
 // Dialect is what the meaning of DDL depends on, apart from its session.
 type Dialect struct {
 	MariaDB bool
-	// LowerNames says that databases and tables are stored in lower case.
+	// LowerNames says that case does not tell databases or tables apart. The
+	// catalogue then has their names in lower case.
 	LowerNames bool
 	// IgnoresInlineReferences says that REFERENCES in a column's definition makes
 	// no foreign key, as in MySQL before 9.
@@ -28,7 +29,7 @@ type Dialect struct {
 
 // DialectOf returns a server's dialect.
 func DialectOf(server *mysql.Server) Dialect {
-	return Dialect{MariaDB: server.MariaDB(), LowerNames: server.LowersNames(), IgnoresInlineReferences: strings.HasPrefix(server.Version(), "8.")}
+	return Dialect{MariaDB: server.MariaDB(), LowerNames: server.FoldsCase(), IgnoresInlineReferences: strings.HasPrefix(server.Version(), "8.")}
 }
 
 func (d Dialect) fold(n change.Name) change.Name {

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
@@ -173,6 +174,9 @@ func (s *scope) define(draft *columnDraft, tableCharset string, converted bool) 
 		c.Labels, err = s.labels(draft, c.Charset)
 	case c.Type == change.VarChar, c.Type == change.Text && c.Length > 0:
 		err = s.dialect.fit(&c, c.Length)
+	}
+	if converted && draft.replaces != "" && isText(c.Type) && !s.dialect.MariaDB {
+		err = errors.New("MySQL may give it another size than the stated one, as the table is converted too")
 	}
 	return c, err
 }

@@ -47,6 +47,9 @@ func ParseDump(r io.Reader, d Dialect, defaultDatabase string) (*Catalog, error)
 	if bytes.IndexByte(file.unread[:min(len(file.unread), 16)], 0) >= 0 {
 		return nil, errors.New("line 1: the file is compressed, binary, or UTF-16 without a byte order mark: give it as SQL in UTF-8")
 	}
+	if bytes.Contains(file.unread, []byte("\r")) && !bytes.Contains(file.unread, []byte("\n")) {
+		return nil, errors.New("line 1: lines end with a carriage return alone, which does not end a comment: save the file with LF or CRLF")
+	}
 	for {
 		p, err := file.next()
 		if errors.Is(err, io.EOF) {

@@ -75,6 +75,7 @@ func TestParseDumpNamesMistakes(t *testing.T) {
 		"C\x00R\x00E\x00":                                             "UTF-16 without a byte order mark",
 		"\x1f\x8b\x08\x08abcd\x00":                                    "compressed",
 		"CREATE TABLE d.t SELECT 1;":                                  "line 1: d.t: its columns come from a query",
+		"-- x\rCREATE TABLE d.t (a INT);":                             "carriage return",
 		"-- nothing":                                                  "defines no table",
 	} {
 		if _, err := ParseDump(strings.NewReader(file), mySQL, ""); err == nil || !strings.Contains(err.Error(), want) {

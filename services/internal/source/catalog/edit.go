@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -59,6 +60,21 @@ func (e *edit) newNames(names []string) []string {
 
 func (e *edit) renamesColumns() bool {
 	return e.renamedColumns != nil || slices.ContainsFunc(e.columns, func(c columnDraft) bool { return c.replaces != "" && c.replaces != c.Name })
+}
+
+// resolveConstraints finds the indexes that DROP CONSTRAINT means.
+func (e *edit) resolveConstraints(old entry) error {
+	for _, t := range e.droppedConstraints {
+		at := slices.IndexFunc(old.shape.Indexes, func(x index) bool { return x.Kind != plain && x.mayBeNamed(t.name) })
+		switch {
+		case at < 0 || findKey(old.keys, t.name) >= 0:
+		case old.shape.Indexes[at].Hash:
+			return errors.New("MariaDB may not take a unique key with a hash for a constraint")
+		default:
+			e.droppedIndexes = append(e.droppedIndexes, t)
+		}
+	}
+	return nil
 }
 
 // surelyRebuilds reports whether the server must work out the whole definition anew.
