@@ -106,7 +106,9 @@ func TestRandomWorkloadsWithPartialImages(t *testing.T) {
 		setting := "SET binlog_row_image = " + partialImages[seed%2]
 		events := logged(t, slices.Insert(oracle.RandomWorkload(seed, database), 0, setting)...)
 		checkPatched(t, events, virtualOnMariaDB("computed")...)
-		if slices.ContainsFunc(events, func(e rowsEvent) bool { return !e.Whole }) {
+		if slices.ContainsFunc(events, func(e rowsEvent) bool {
+			return slices.ContainsFunc(e.changes, func(c *change.Change) bool { return !c.Whole() })
+		}) {
 			partial++
 		}
 	})

@@ -145,6 +145,9 @@ func (p *pipe) expectCase(e *evidence, name string, c oracle.Case) {
 		must(p.t, err)
 	}
 	trail, special := trails[name]
+	if name == "foreign-key-cascade" && p.mysql.Flavour == testbed.MySQL9 { // which logs the child's rows
+		special, want = false, map[string][]oracle.Row{"child": want["child"]}
+	}
 	switch notices := noticesOfCases[name]; {
 	case !special:
 		err = e.replaysTo(database, want)

@@ -26,8 +26,6 @@ type Rows struct {
 	Before, After []byte
 	// PartialJSON says that after images may hold edits in place of documents.
 	PartialJSON bool
-	// Whole is set if every image holds every column's full value.
-	Whole bool
 	// Cascades says that foreign keys may have changed other rows unlogged:
 	// their checks were on, and the storage engine made them.
 	Cascades bool
@@ -54,16 +52,15 @@ func (r *Rows) Parse(e *Event) error {
 	}
 	columns := c.packed()
 	first, held := columnBitmap(&c, columns)
-	r.Columns, r.Whole, r.PartialJSON = int(columns), held == columns, e.Type == PartialUpdateEvent
+	r.Columns, r.PartialJSON = int(columns), e.Type == PartialUpdateEvent
 	switch e.Type {
 	case WriteRowsEvent, WriteRowsV1Event:
 		r.Op, r.Before, r.After = change.Insert, nil, first
 	case DeleteRowsEvent, DeleteRowsV1Event:
 		r.Op, r.Before, r.After = change.Delete, first, nil
 	default:
-		second, held := columnBitmap(&c, columns)
+		second, _ := columnBitmap(&c, columns)
 		r.Op, r.Before, r.After = change.Update, first, second
-		r.Whole = r.Whole && held == columns && !r.PartialJSON
 	}
 	r.Data = c.rest
 	if r.Op == change.Insert && held == 0 {

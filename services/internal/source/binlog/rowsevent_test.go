@@ -15,7 +15,7 @@ func TestParseRows(t *testing.T) {
 		body string // after the table id
 		want Rows
 	}{
-		"a whole insert":        {WriteRowsEvent, "0100020003ff2a", Rows{Op: change.Insert, After: all, Whole: true, Cascades: true, EndsStatement: true}},
+		"a whole insert":        {WriteRowsEvent, "0100020003ff2a", Rows{Op: change.Insert, After: all, Cascades: true, EndsStatement: true}},
 		"an unchecked delete":   {DeleteRowsV1Event, "020003f92a", Rows{Op: change.Delete, Before: some}},
 		"cascades made by SQL":  {UpdateRowsEvent, "1000020003fff92a", Rows{Op: change.Update, Before: all, After: some}},
 		"an update with edits":  {PartialUpdateEvent, "0000020003ffff2a", Rows{Op: change.Update, Before: all, After: all, PartialJSON: true, Cascades: true}},

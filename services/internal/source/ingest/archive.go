@@ -82,7 +82,7 @@ func (c *chain) Next(e *binlog.Event) error {
 		case err != nil:
 			return err
 		case place.File == "": // the server names the file that it will send
-		case c.skipTo > 0 && place.File == c.at.File && place.Offset <= c.skipTo && !(isHeartbeat(e) && place.Offset == c.skipTo):
+		case c.skipTo > 0 && place.File == c.at.File && (place.Offset < c.skipTo || place.Offset == c.skipTo && !isHeartbeat(e)):
 		default:
 			c.at, c.skipTo = *place, 0
 			return c.note(e)
@@ -118,7 +118,7 @@ func (c *chain) note(e *binlog.Event) error {
 func (c *chain) checkJoint(previous *binlog.GTIDSet) error {
 	j, proved := c.joint, c.gtids != nil && !c.gtids.Empty()
 	switch {
-	case proved && !(previous.Contains(c.gtids) && c.gtids.Contains(previous)):
+	case proved && (!previous.Contains(c.gtids) || !c.gtids.Contains(previous)):
 		return lost("%s does not follow the copy of %s: it comes after the GTIDs %s, and that ends with %s", c.at.File, j.file, previous, c.gtids)
 	case !proved && !j.closed:
 		return lost("the copy of %s does not end as a closed file does, so changes may be missing from its end", j.file)
@@ -219,7 +219,7 @@ func (c *chain) onServer(files []mysql.File) (bool, error) {
 
 func (c *chain) switchTo(next log, err error) error {
 	if err == nil {
-		c.log.Close()
+		c.Close()
 		c.log = next
 	}
 	return err

@@ -44,7 +44,7 @@ func (c *cascade) reached(reader *rows.Reader, event *binlog.Rows) []change.Name
 	}
 	for data := event.Data; len(data) > 0 && c.onUpdate != nil; {
 		size, changed, err := reader.Measure(data, c.watched)
-		if changed || err != nil || size == 0 {
+		if changed || err != nil {
 			return c.onUpdate
 		}
 		data = data[size:]

@@ -143,7 +143,7 @@ func (s *Source) checkChoice(ctx context.Context) error {
 	if errors.Is(err, errRivals) {
 		return err
 	} else if err != nil {
-		return nil //nolint:nilerr // the stream's own connections will tell
+		return nil // the stream's own connections will tell
 	}
 	defer best.Close()
 	moved := best.ID() != s.server.ID()

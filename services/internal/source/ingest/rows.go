@@ -79,7 +79,7 @@ func (s *sequencer) addImages(e *binlog.Event, event *binlog.Rows) error {
 	t := &s.txn
 	table := t.statement.mapped(event.TableID)
 	switch {
-	case len(event.Data) == 0 && (event.Whole || table == nil):
+	case len(event.Data) == 0:
 		return nil
 	case table == nil:
 		return unreadable("rows name the table id %d, which no table map gave", event.TableID)
@@ -106,14 +106,11 @@ func (s *sequencer) addImages(e *binlog.Event, event *binlog.Rows) error {
 }
 
 func (s *sequencer) numberRows(it item, data []byte) error {
-	st, changes := &s.txn.statement, 0
-	// An insert of nothing but defaults can have an image of no bytes.
-	for rest, first := data, true; first || len(rest) > 0; first = false {
+	st, changes, inflation := &s.txn.statement, 0, 0
+	for rest := data; len(rest) > 0; {
 		size, rekeyed, err := it.reader.Measure(rest, it.table.key)
 		if err != nil {
 			return unreadable("a row of %s cannot be decoded: %w", it.table.name, err)
-		} else if size == 0 && len(rest) > 0 {
-			return unreadable("rows of %s have data and no columns", it.table.name)
 		}
 		n := 1
 		if rekeyed {
@@ -127,14 +124,14 @@ func (s *sequencer) numberRows(it item, data []byte) error {
 			data, st.shown = rest[size:], true
 		} else {
 			it.rows++
-			changes += n
+			changes, inflation = changes+n, inflation+it.reader.Inflation(rest[:size])
 		}
 		rest = rest[size:]
 	}
 	if changes == 0 {
 		return nil
 	}
-	cost := dataCost*len(data) + changes*it.table.rowCost
+	cost := dataCost*(len(data)+inflation) + changes*it.table.rowCost
 	if len(st.text) > 0 {
 		text := st.text
 		if it.shown, st.shown = st.shown, true; it.shown {

@@ -136,7 +136,7 @@ func (ts *tables) plan(name change.Name, description []byte, at binlog.Place, ah
 	if undefined == nil || plan != nil && !ts.definitions.dialect.MariaDB {
 		return plan, err
 	}
-	ts.definitions.catalog.Forget(name, undefined.Error())
+	ts.distrust(name, undefined)
 	fillErr := ts.fill(at, ahead)
 	if fillErr != nil && !isUnreadable(fillErr) {
 		return nil, fillErr
@@ -145,23 +145,26 @@ func (ts *tables) plan(name change.Name, description []byte, at binlog.Place, ah
 	if still == nil || plan != nil {
 		return plan, err
 	}
-	ts.definitions.catalog.Forget(name, still.Error())
+	ts.distrust(name, still)
 	if fillErr != nil {
 		still = fmt.Errorf("%w; the log cannot be searched for later DDL: %s", still, fillErr.Error())
 	}
-	return nil, unreadable("the log does not name the columns of %s, and its definition at this place cannot be proved (%w). "+
+	return nil, unreadable("the log does not name the columns of %s, and they cannot be proved for this place (%w). "+
 		"Give its CREATE TABLE statement as it was here with --schema FILE, or leave it out with --exclude", name, still)
+}
+
+// distrust forgets what the log has shown to be wrong.
+func (ts *tables) distrust(name change.Name, why error) {
+	if c := ts.definitions.catalog; !isUnknown(c, name) {
+		c.Forget(name, "the log contradicted it: "+why.Error())
+	}
 }
 
 // compile sets undefined if the catalogue has no definition that fits. A map with
 // full metadata then still has a plan.
 func (ts *tables) compile(name change.Name, description []byte) (plan *rows.Plan, undefined, err error) {
-	var known *rows.Known
 	defined, undefined := ts.definitions.catalog.Table(name)
-	if undefined == nil {
-		known = &rows.Known{Columns: defined.Columns, Key: defined.Key, Hidden: defined.Hidden}
-	}
-	plan, err = rows.Compile(description, ts.definitions.dialect.MariaDB, known)
+	plan, err = rows.Compile(description, ts.definitions.dialect.MariaDB, (*rows.Known)(defined))
 	switch {
 	case err == nil:
 		return plan, undefined, nil
