@@ -134,7 +134,7 @@ func (s *source) capture(ctx context.Context) error {
 			return nil //nolint:nilerr // it was told to end
 		case run.IsStop(err):
 			return err
-		case s.worked:
+		case s.worked, errors.Is(err, ingest.ErrBehind):
 			s.log.Warn("capture was interrupted, and will carry on from its checkpoint", zap.Error(err))
 		default:
 			s.reports <- report{source: s, err: err}

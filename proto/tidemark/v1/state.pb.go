@@ -321,6 +321,7 @@ type PreparedTransaction struct {
 	File          string `protobuf:"bytes,3,opt,name=file,proto3" json:"file,omitempty"`
 	Offset        uint64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
 	Digest        uint64 `protobuf:"fixed64,5,opt,name=digest,proto3" json:"digest,omitempty"`
+	FileCreated   uint32 `protobuf:"varint,6,opt,name=file_created,json=fileCreated,proto3" json:"file_created,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -386,6 +387,13 @@ func (x *PreparedTransaction) GetOffset() uint64 {
 func (x *PreparedTransaction) GetDigest() uint64 {
 	if x != nil {
 		return x.Digest
+	}
+	return 0
+}
+
+func (x *PreparedTransaction) GetFileCreated() uint32 {
+	if x != nil {
+		return x.FileCreated
 	}
 	return 0
 }
@@ -467,15 +475,17 @@ type LogPosition struct {
 	LastOffset uint64 `protobuf:"varint,6,opt,name=last_offset,json=lastOffset,proto3" json:"last_offset,omitempty"`
 	LastDigest uint64 `protobuf:"fixed64,7,opt,name=last_digest,json=lastDigest,proto3" json:"last_digest,omitempty"`
 	// GTIDs after this place that are to be passed over, as they were read on
-	// another server or lie before the stream's start.
+	// another server or are older than this one's log.
 	AheadGtidSet string `protobuf:"bytes,8,opt,name=ahead_gtid_set,json=aheadGtidSet,proto3" json:"ahead_gtid_set,omitempty"`
 	// For each origin, the GTIDs from the first that gave a change to the last. A
 	// new primary must have those of them that were read.
 	PublishedGtidSet string `protobuf:"bytes,9,opt,name=published_gtid_set,json=publishedGtidSet,proto3" json:"published_gtid_set,omitempty"`
 	// Set if the last transaction had no GTID.
-	Anonymous     bool `protobuf:"varint,10,opt,name=anonymous,proto3" json:"anonymous,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Anonymous bool `protobuf:"varint,10,opt,name=anonymous,proto3" json:"anonymous,omitempty"`
+	// GTIDs after this place that the stream's start left out. Their DDL counts.
+	UnwantedGtidSet string `protobuf:"bytes,11,opt,name=unwanted_gtid_set,json=unwantedGtidSet,proto3" json:"unwanted_gtid_set,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *LogPosition) Reset() {
@@ -576,6 +586,13 @@ func (x *LogPosition) GetAnonymous() bool {
 		return x.Anonymous
 	}
 	return false
+}
+
+func (x *LogPosition) GetUnwantedGtidSet() string {
+	if x != nil {
+		return x.UnwantedGtidSet
+	}
+	return ""
 }
 
 // UnfinishedTransaction describes the published part of a large transaction.
@@ -744,17 +761,18 @@ const file_tidemark_v1_state_proto_rawDesc = "" +
 	"\ffirst_offset\x18\x01 \x01(\x03R\vfirstOffset\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\"\"\n" +
 	"\fCatalogPiece\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data\"\x7f\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\xa2\x01\n" +
 	"\x13PreparedTransaction\x12\x10\n" +
 	"\x03xid\x18\x01 \x01(\tR\x03xid\x12\x12\n" +
 	"\x04gtid\x18\x02 \x01(\tR\x04gtid\x12\x12\n" +
 	"\x04file\x18\x03 \x01(\tR\x04file\x12\x16\n" +
 	"\x06offset\x18\x04 \x01(\x04R\x06offset\x12\x16\n" +
-	"\x06digest\x18\x05 \x01(\x06R\x06digest\"a\n" +
+	"\x06digest\x18\x05 \x01(\x06R\x06digest\x12!\n" +
+	"\ffile_created\x18\x06 \x01(\rR\vfileCreated\"a\n" +
 	"\vShadowTable\x12\x1a\n" +
 	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12 \n" +
-	"\valterations\x18\x03 \x03(\tR\valterations\"\xcc\x02\n" +
+	"\valterations\x18\x03 \x03(\tR\valterations\"\xf8\x02\n" +
 	"\vLogPosition\x12\x1f\n" +
 	"\vserver_uuid\x18\x01 \x01(\tR\n" +
 	"serverUuid\x12\x12\n" +
@@ -769,7 +787,8 @@ const file_tidemark_v1_state_proto_rawDesc = "" +
 	"\x0eahead_gtid_set\x18\b \x01(\tR\faheadGtidSet\x12,\n" +
 	"\x12published_gtid_set\x18\t \x01(\tR\x10publishedGtidSet\x12\x1c\n" +
 	"\tanonymous\x18\n" +
-	" \x01(\bR\tanonymous\"\xa9\x01\n" +
+	" \x01(\bR\tanonymous\x12*\n" +
+	"\x11unwanted_gtid_set\x18\v \x01(\tR\x0funwantedGtidSet\"\xa9\x01\n" +
 	"\x15UnfinishedTransaction\x12\x18\n" +
 	"\achanges\x18\x01 \x01(\x04R\achanges\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\aR\x06digest\x12\x18\n" +

@@ -260,3 +260,55 @@ func TestLostToDamageInsideAFile(t *testing.T) {
 	e.expectTrail(t, p.name, "DDL t, INSERT t {v:1}, INSERT t {v:2}, INSERT t {v:5}")
 	p.expectQuery("SELECT gsn FROM @.history WHERE op = 'GAP'", "4")
 }
+
+func TestLostToNothingWhenGTIDsAreTurnedOnOrAReadFileIsPurged(t *testing.T) {
+	inMatrixOn(t, testbed.MySQL84)
+	p, _ := stoppedAfter(t, testbed.MySQLOptions{Stock: true}, "CREATE TABLE t (v INT); INSERT INTO t VALUES (1)")
+	must(t, p.mysql.Restart(t.Context(), "--gtid-mode=ON", "--enforce-gtid-consistency=ON"))
+	capture := p.capture()
+	p.exec("INSERT INTO t VALUES (2)")
+	p.awaitCapture()
+	must(t, capture.Stop())
+	must(t, p.mysql.PurgeLogs(t.Context()))
+	p.exec("INSERT INTO t VALUES (3)")
+	p.capture()
+	p.expectValues("1 2 3")
+}
+
+func TestLostToAResetWithNamesakes(t *testing.T) {
+	inMatrixOn(t, testbed.MySQL84)
+	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{Stock: true}))
+	must(t, p.mysql.ResetLogs(t.Context()))
+	capture := p.capture()
+	p.exec("CREATE TABLE t (v INT); INSERT INTO t VALUES (1); INSERT INTO t VALUES (2); INSERT INTO t VALUES (3)")
+	epoch := last(p.awaitCapture()).GetEpoch()
+	must(t, capture.Stop())
+	archive := []string{"--archive", t.TempDir()}
+	p.archive(archive[1])
+	time.Sleep(time.Second) // for files of another age
+	must(t, p.mysql.ResetLogs(t.Context()))
+	p.exec("INSERT INTO t VALUES (4); FLUSH BINARY LOGS; INSERT INTO t VALUES (5)")
+	capture = p.capture(acceptGap(t, p.expectStop(p.launchCapture()))...)
+	p.expectValues("1 2 3 4 5")
+
+	// The old log's copy is not taken for the new one's file.
+	must(t, capture.Stop())
+	must(t, p.mysql.ResetLogs(t.Context()))
+	p.capture(append(archive, "--abandon-epoch", fmt.Sprint(epoch))...)
+	p.awaitCapture()
+	if got := slices.DeleteFunc(p.published(), func(m published) bool { return m.Tidemark.Epoch == epoch }); len(got) != 1 || got[0].Data != nil {
+		t.Errorf("the new epoch has %v", got)
+	}
+}
+
+func TestLostBeforeAnyTransactionReplaysNothingOlder(t *testing.T) {
+	inMatrixOn(t, testbed.MySQL84)
+	p, other := newPipe(t, ownMySQL(t, testbed.MySQLOptions{Stock: true})), ownMySQL(t, testbed.MySQLOptions{Stock: true})
+	runOn(t, other, fmt.Sprintf("CREATE DATABASE %[1]s; CREATE TABLE %[1]s.t (v INT); INSERT INTO %[1]s.t VALUES (1)", p.name))
+	must(t, p.capture().Stop())
+	p.mysql = other
+	p.exec("INSERT INTO t VALUES (2)")
+	p.capture(acceptGap(t, p.expectStop(p.launchCapture()))...)
+	p.awaitGSN(2)
+	p.expectValues("2")
+}

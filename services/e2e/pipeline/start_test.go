@@ -106,3 +106,49 @@ func TestMatrixDefinitionsAreProvedOrAskedFor(t *testing.T) {
 		"INSERT swapped {a:1,b:2}, DDL swapped, INSERT swapped {b:4,a:3}, DDL last, INSERT last {b:3}, INSERT swapped {b:6,a:5}, INSERT quiet {a:1,b:x}")
 	p.expectQuery("SELECT count() FROM @.history WHERE op = 'GAP'", "1")
 }
+
+func TestMatrixStartsBeforeALongStatementOfMariaDB(t *testing.T) {
+	inMatrixOn(t, testbed.MariaDB)
+	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{Stock: true}))
+	p.exec("CREATE TABLE t (v INT); CREATE TABLE slow (v INT)")
+	done := make(chan error)
+	go func() {
+		_, err := p.mysql.DB.ExecContext(t.Context(), "INSERT INTO "+p.name+".slow SELECT SLEEP(4)")
+		done <- err
+	}()
+	at := time.Now().Truncate(time.Second).Add(2 * time.Second)
+	time.Sleep(time.Until(at))
+	p.exec("INSERT INTO t VALUES (1); FLUSH BINARY LOGS")
+	must(t, <-done)
+	p.exec("INSERT INTO t VALUES (2)")
+	p.capture("--start", at.UTC().Format(time.RFC3339))
+	p.expectValues("1 0 2")
+}
+
+func TestMatrixAsksOnlyOnceForDefinitionsThatCannotBeProved(t *testing.T) {
+	inMatrixOn(t, testbed.MariaDB)
+	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{}))
+	p.exec("CREATE TABLE a (v INT, w INT); CREATE TABLE b (v INT, w INT)")
+	must(t, p.mysql.PurgeLogs(t.Context()))
+	p.exec(strings.Repeat("INSERT INTO a VALUES (1, 1); INSERT INTO b VALUES (1, 1);", 100) + "ALTER TABLE a DROP w; ALTER TABLE b DROP w")
+	connections := func() (n int) {
+		must(t, p.mysql.DB.QueryRowContext(t.Context(), "SHOW GLOBAL STATUS LIKE 'Connections'").Scan(new(string), &n))
+		return n
+	}
+	before := connections()
+	p.capture("--start", "earliest")
+	p.awaitCapture()
+	if n := connections() - before; n > 100 {
+		t.Errorf("200 rows took %d connections", n)
+	}
+}
+
+func TestMatrixDDLThatAStartLeavesOutStillCounts(t *testing.T) {
+	inMatrixOn(t, testbed.MySQL84)
+	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{Stock: true, GTID: true}))
+	before, err := p.mysql.Executed(t.Context())
+	must(t, err)
+	p.exec("CREATE TABLE t (v INT, w INT); INSERT INTO t (v, w) VALUES (1, 0); ALTER TABLE t MODIFY w INT FIRST; INSERT INTO t (v, w) VALUES (2, 0)")
+	p.capture("--start", before+":4")
+	p.expectValues("1 2")
+}

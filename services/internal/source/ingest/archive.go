@@ -47,7 +47,7 @@ func (l *logs) openChain(from binlog.Place) (log, error) {
 	c := &chain{logs: l}
 	var err error
 	if i := slices.IndexFunc(l.copies, func(h FileHead) bool {
-		return h.Name == from.File && (from.Created == 0 || h.Created == from.Created)
+		return h.Name == from.File && h.Created == from.Created
 	}); i >= 0 {
 		c.log, err = openCopy(&l.copies[i])
 	} else {

@@ -9,13 +9,14 @@ import (
 // checkpoint describes the last boundary.
 func (s *sequencer) checkpoint() *tidemarkv1.Checkpoint {
 	s.ahead.Subtract(s.gtids)
+	s.unwanted.Subtract(s.gtids)
 	return &tidemarkv1.Checkpoint{
 		Epoch: s.epoch, Gsn: s.done.gsn, Uow: s.done.uow,
 		Time: int64(s.clock.time), Watermark: int64(s.clock.watermark), Since: int64(s.since),
 		Log: &tidemarkv1.LogPosition{
 			ServerUuid: s.serverUUID, File: s.done.place.File, FileCreated: s.done.place.Created, Offset: s.done.place.Offset,
 			LastOffset: s.done.lastOffset, LastDigest: s.done.lastDigest, Anonymous: s.anonymous,
-			GtidSet: s.gtids.String(), AheadGtidSet: s.ahead.String(), PublishedGtidSet: s.published.String(),
+			GtidSet: s.gtids.String(), AheadGtidSet: s.ahead.String(), UnwantedGtidSet: s.unwanted.String(), PublishedGtidSet: s.published.String(),
 		},
 		GivenSchema: s.givenSchema, Prepared: s.prepared.stored(), Shadows: s.shadows, LogRetentionSeconds: int64(s.retention.Seconds()),
 	}
@@ -35,21 +36,6 @@ func (s *sequencer) unfinishedCheckpoint() *tidemarkv1.Checkpoint {
 	return cp
 }
 
-// progressOf returns the GTIDs that a stream has read, and those among them that
-// any server must have for it to carry on there.
-func progressOf(log *tidemarkv1.LogPosition) (read, needed *binlog.GTIDSet, err error) {
-	sets, err := parseSets(log.GetGtidSet(), log.GetAheadGtidSet(), log.GetPublishedGtidSet())
-	if err != nil {
-		return nil, nil, err
-	}
-	read, needed = sets[0], sets[2]
-	read.Union(sets[1])
-	holes := needed.Clone()
-	holes.Subtract(read)
-	needed.Subtract(holes)
-	return read, needed, nil
-}
-
 func parseSets(texts ...string) (sets []*binlog.GTIDSet, err error) {
 	sets = make([]*binlog.GTIDSet, len(texts))
 	for i, text := range texts {
@@ -63,11 +49,11 @@ func parseSets(texts ...string) (sets []*binlog.GTIDSet, err error) {
 // restore takes up all that a checkpoint holds but the place.
 func (s *sequencer) restore(from *tidemarkv1.Checkpoint, foldCase bool) error {
 	log := from.GetLog()
-	sets, err := parseSets(log.GetGtidSet(), log.GetAheadGtidSet(), log.GetPublishedGtidSet())
+	sets, err := parseSets(log.GetGtidSet(), log.GetAheadGtidSet(), log.GetUnwantedGtidSet(), log.GetPublishedGtidSet())
 	if err != nil {
 		return err
 	}
-	s.gtids, s.ahead, s.published, s.anonymous = sets[0], sets[1], sets[2], log.GetAnonymous()
+	s.gtids, s.ahead, s.unwanted, s.published, s.anonymous = sets[0], sets[1], sets[2], sets[3], log.GetAnonymous()
 	s.epoch, s.since = from.GetEpoch(), change.Micros(from.GetSince())
 	s.done.gsn, s.done.uow = from.GetGsn(), from.GetUow()
 	s.prepared.restore(from.GetPrepared())

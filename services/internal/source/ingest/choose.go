@@ -96,12 +96,9 @@ func executedOn(server *mysql.Server) (*binlog.GTIDSet, error) {
 }
 
 func rank(candidates []*candidate, last *tidemarkv1.LogPosition) (*candidate, error) {
-	_, needed, err := progressOf(last)
-	if err != nil {
-		return nil, err
-	}
 	merit := func(c *candidate) (points int) {
-		for _, good := range []bool{c.primary, c.executed.Contains(needed), c.ID() == last.GetServerUuid()} {
+		_, lacking, err := compare(last, c.executed) // the stream will report a failure
+		for _, good := range []bool{c.primary, err == nil && lacking.Empty(), c.ID() == last.GetServerUuid()} {
 			if points *= 2; good {
 				points++
 			}

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -9,64 +10,109 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
 )
 
-// failOver goes to the start of the last file that holds nothing before what is
-// unread, and returns what was read. If the server only lacks transactions, it
-// does so even as it fails.
-func (st *stream) failOver(from *tidemarkv1.Checkpoint) (*binlog.GTIDSet, error) {
-	log, server := from.GetLog(), st.source.server
-	read, needed, err := progressOf(log)
+// ErrBehind matches the error for a server that may yet catch up with a stream.
+var ErrBehind = errors.New("a replica that has yet to receive the transactions")
+
+// compare returns which of a server's GTIDs a stream has read, and which published
+// ones the server lacks. Others that it lacks are dropped, or they would be passed
+// over if their numbers were ever given out again.
+func compare(log *tidemarkv1.LogPosition, executed *binlog.GTIDSet) (common, lacking *binlog.GTIDSet, err error) {
+	sets, err := parseSets(log.GetGtidSet(), log.GetAheadGtidSet(), log.GetPublishedGtidSet())
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if log.GetAnonymous() || !server.HasGTIDs() || read.Empty() && from.GetGsn() > 0 {
-		return nil, OtherServer.stopf("the checkpoint is from the server %s, and %s is now the server %s. Without GTIDs on both, capture cannot find its place there: point the source at the first one",
-			log.GetServerUuid(), server.Address, server.ID())
+	common, lacking = sets[0], sets[2]
+	common.Union(sets[1])
+	lacking.Intersect(common)
+	common.Intersect(executed)
+	// A MariaDB that was made from a backup lists no primary before the last.
+	lacking.Subtract(executed)
+	lacking.Subtract(lacking.UpTo(common))
+	common.Union(executed.UpTo(common))
+	return common, lacking, nil
+}
+
+// failOver carries on from a checkpoint of another server.
+func (st *stream) failOver(from *tidemarkv1.Checkpoint) error {
+	log, server := from.GetLog(), st.source.server
+	place := placeOf(log)
+	st.logs.copies = nil // they are the other server's
+	if err := st.restore(from, server.FoldsCase()); err != nil {
+		return err
+	}
+	if log.GetAnonymous() || !server.HasGTIDs() || st.gtids.Empty() && from.GetGsn() > 0 {
+		return st.orJump(place, OtherServer.stopf("the checkpoint is from the server %s, and %s is now the server %s. Without GTIDs on both, capture cannot find its place there: point the source at the first one",
+			log.GetServerUuid(), server.Address, server.ID()))
 	}
 	executed, err := executedOn(server)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if unfinished := from.GetUnfinished().GetGtid(); unfinished != "" {
-		gtid, err := binlog.ParseGTID(unfinished)
-		if err != nil {
-			return nil, damaged(err)
-		}
-		needed.Add(gtid)
+	read, lacking, err := compare(log, executed)
+	if err != nil {
+		return err
 	}
-	var failure error
-	if needed.Subtract(executed); !needed.Empty() {
-		if !st.clock.primary && !st.accepts(OtherServer, placeOf(log)) {
-			return nil, fmt.Errorf("%s is a replica that has yet to receive the transactions %s, which were already published", server.Address, needed)
-		}
-		failure = OtherServer.stopf("the new primary %s lacks the transactions %s, which were already published from the server %s: apply them to it, or promote a server that has them",
-			server.Address, needed, log.GetServerUuid())
+	if unfinished, err := binlog.ParseGTID(from.GetUnfinished().GetGtid()); err == nil && !executed.Has(unfinished) {
+		lacking.Add(unfinished)
 	}
-	st.logs.copies = nil // they are another server's
+	var loss error
+	switch {
+	case lacking.Empty():
+	case !st.clock.primary && !st.accepts(OtherServer, place):
+		return fmt.Errorf("%s is %w %s, which were already published", server.Address, ErrBehind, lacking)
+	default:
+		loss = OtherServer.stopf("the new primary %s lacks the transactions %s, which were already published from the server %s: apply them to it, or promote a server that has them",
+			server.Address, lacking, log.GetServerUuid())
+	}
+	if !executed.Contains(st.gtids) {
+		st.tables.forgetUncaptured() // their DDL may come again, or never
+	}
+	whole, err := st.seekUnread(read)
+	if isUnreadable(err) {
+		return st.orJump(place, OtherServer.stopf("capture cannot find its place on %s: %s", server.Address, err.Error()))
+	} else if err != nil {
+		return err
+	}
+	if !whole {
+		loss = cmp.Or(loss, OtherServer.stopf("%s has purged transactions that were not read from the server %s, which got as far as %s: point the source at a server that still has them",
+			server.Address, log.GetServerUuid(), log.GetGtidSet()))
+	}
+	st.done.gsn, st.done.uow, st.ahead = from.GetGsn(), from.GetUow(), read
+	st.published.Intersect(read)
+	st.prepared.moved()
+	if !st.acceptsLoss(loss, place) {
+		return stoppedAfter(place, loss)
+	}
+	st.noteGap(place, loss)
+	return st.passUnlogged()
+}
+
+// seekUnread goes to the start of the last file before which all was read, or
+// else of the first, and reports whether the server has all that is unread.
+func (st *stream) seekUnread(read *binlog.GTIDSet) (whole bool, err error) {
+	purged, err := st.logs.purged()
+	if err != nil {
+		return false, err
+	}
 	files, end, err := st.logs.index()
 	if err != nil {
-		return nil, err
+		return false, err
 	}
 	i, err := st.logs.lastFile(files, end, func(h head) bool { return read.Contains(h.previous) })
 	if err != nil {
-		return nil, err
+		return false, err
 	}
-	purged, err := st.purged()
-	if err != nil {
-		return nil, err
-	}
-	if i < 0 || !read.Contains(purged) {
-		failure = errors.Join(failure, OtherServer.stopf("%s has purged transactions that were not read from the server %s, which got as far as %s: point the source at a server that still has them",
-			server.Address, log.GetServerUuid(), read))
-	}
-	if err := st.seek(startOf(files[max(i, 0)].Name), binlog.FirstOffset); err != nil {
-		return nil, err
-	}
-	return read, failure
+	return i >= 0 && read.Contains(purged), st.seek(startOf(files[max(i, 0)].Name), binlog.FirstOffset)
 }
 
 // purged returns the GTIDs that the server has had and cannot send.
-func (st *stream) purged() (*binlog.GTIDSet, error) {
-	text, err := st.source.server.Purged()
+func (l *logs) purged() (*binlog.GTIDSet, error) {
+	server, err := l.connect(l.ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer server.Close()
+	text, err := server.Purged()
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +122,7 @@ func (st *stream) purged() (*binlog.GTIDSet, error) {
 // passUnlogged counts as read what a server that was set up from a backup never
 // logged. Its files do not list those GTIDs, and another server's may.
 func (st *stream) passUnlogged() error {
-	unlogged, err := st.purged()
+	unlogged, err := st.logs.purged()
 	if err != nil || unlogged.Empty() {
 		return err
 	}

@@ -34,7 +34,7 @@ func (s *sequencer) forgetTables() {
 	s.prepared.restore(nil)
 	s.tables.definitions.reset()
 	s.tables.forget()
-	s.shadows, s.tables.incomplete = nil, true
+	s.shadows, s.tables.incomplete, s.tables.unproved = nil, true, nil
 }
 
 // announceGap publishes a gap as a transaction of its own.
@@ -99,7 +99,7 @@ func (st *stream) jumpOver(cause error) error {
 	}
 	st.done.gsn, st.done.uow = from.gsn, from.uow
 	// GTIDs may have been reset, and may repeat.
-	st.ahead, st.published = binlog.NewGTIDSet(), binlog.NewGTIDSet()
+	st.ahead, st.unwanted, st.published = binlog.NewGTIDSet(), binlog.NewGTIDSet(), binlog.NewGTIDSet()
 	st.noteGap(from.place, cause)
 	return st.passUnlogged()
 }
@@ -118,9 +118,9 @@ func (st *stream) landing(from binlog.Place, cause error, files []mysql.File, en
 	if sameLog {
 		return startOf(files[later].Name), nil
 	}
-	after := st.clock.time + 1
+	after := max(st.clock.time+1, st.since)
 	if st.dialect.MariaDB {
-		after += second - 1 - st.clock.time%second // its times are whole seconds
+		after += second - 1 - (after-1)%second // its times are whole seconds
 	}
 	return st.firstSince(after, files, end)
 }
@@ -130,12 +130,16 @@ func (st *stream) noteGap(from binlog.Place, cause error) {
 	st.giveUpUnfinished()
 	st.acceptedGaps = slices.DeleteFunc(slices.Clone(st.acceptedGaps), func(name string) bool { return name == LostLog.gapAfter(from) })
 	st.forgetTables()
-	if st.schemaTaken {
+	if st.schemaTakenAt != nil && *st.schemaTakenAt == from {
 		st.tables.definitions.take(st.source.schema.catalog)
 	}
 	st.now = time.Now()
+	over := change.Micros(st.done.place.Created+1)*second - 1
+	if stop, _ := errors.AsType[UnreadableError](cause); stop.Obstacle == OtherServer {
+		over = change.MicrosOf(st.now) // its files' age says nothing of what it lacks
+	}
 	st.gap = &gap{
-		change.Micros(st.done.place.Created+1)*second - 1, // the hole is over by then
+		over,
 		fmt.Sprintf("an operator accepted a gap between %s and %s: %v", from.Position, st.done.place.Position, cause),
 	}
 }

@@ -1,12 +1,14 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"sort"
+	"strings"
 	"time"
 
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
@@ -41,8 +43,8 @@ type logs struct {
 	copies  []FileHead
 }
 
-// open reads on from a place, or from somewhere earlier in its file. The place
-// need not say when the file was created.
+// open reads on from a place, or from somewhere earlier in its file. A place
+// that does not say when its file was created is on the server.
 func (l *logs) open(from binlog.Place) (log, error) {
 	if len(l.copies) == 0 {
 		return l.dump(from.Position)
@@ -77,6 +79,9 @@ func (l *logs) index() (files []mysql.File, end mysql.Position, err error) {
 		return nil, end, err
 	}
 	files, err = server.Files()
+	if last := slices.IndexFunc(files, func(f mysql.File) bool { return f.Name == end.File }); last >= 0 {
+		files = files[:last+1] // there may have been a rotation since
+	}
 	files = slices.DeleteFunc(files, func(f mysql.File) bool { return f.Size == 0 })
 	if err == nil && len(files) == 0 {
 		err = lost("MySQL at %s has none of the files that its index lists: run FLUSH BINARY LOGS", server.Address)
@@ -114,6 +119,26 @@ func (l *logs) checkSuccession(end mysql.Position) error {
 
 func hasFile(files []mysql.File, name string) bool {
 	return slices.ContainsFunc(files, func(f mysql.File) bool { return f.Name == name })
+}
+
+// sizeOf returns how much of a file can be read.
+func sizeOf(file mysql.File, end mysql.Position) uint64 {
+	if file.Name == end.File {
+		return end.Offset
+	}
+	return file.Size
+}
+
+// refusesGTIDMode reports whether the server would not send a transaction that it
+// logged under another gtid_mode.
+func refusesGTIDMode(err error) bool {
+	return isUnreadable(err) && strings.Contains(err.Error(), "GTID_MODE")
+}
+
+func (h *FileHead) start() binlog.Place {
+	place := startOf(h.Name)
+	place.Created = h.Created
+	return place
 }
 
 func startOf(file string) binlog.Place {
@@ -187,25 +212,19 @@ func (l *logs) find(from binlog.Place, end mysql.Position, wanted func(*binlog.C
 
 // head is what the start of a server's file says.
 type head struct {
+	file     string
 	previous *binlog.GTIDSet
 	created  uint32
-	// first is the first transaction in it or after it, if there is one.
-	first *binlog.Commit
 }
 
 func (l *logs) head(file string, end mysql.Position) (h head, err error) {
 	err = l.scan(startOf(file), end, func(e *binlog.Event, in log) (err error) {
-		switch {
-		case listsGTIDs(e) && h.previous == nil:
-			h.created = in.Place().Created
-			h.previous, err = binlog.PreviousGTIDs(e)
-		case opensTransaction(e):
-			h.first = new(binlog.Commit)
-			if err = h.first.Parse(e); err == nil {
-				return errEnough
-			}
+		if !listsGTIDs(e) {
+			return nil
 		}
-		return damaged(err)
+		h.file, h.created = file, in.Place().Created
+		h.previous, err = binlog.PreviousGTIDs(e)
+		return cmp.Or(damaged(err), errEnough)
 	})
 	if err == nil && h.previous == nil {
 		err = lost("%s does not list the GTIDs before it", file)

@@ -34,7 +34,7 @@ func takeProbe(server *mysql.Server) (p probe, err error) {
 
 // sendProbes keeps a recent probe in probes. reached is a place that the log is
 // known to have.
-func sendProbes(ctx context.Context, server *mysql.Server, reached mysql.Position, probes chan probe) error {
+func sendProbes(ctx context.Context, server *mysql.Server, wasPrimary bool, reached mysql.Position, probes chan probe) error {
 	for {
 		p, err := takeProbe(server)
 		if err != nil {
@@ -43,7 +43,8 @@ func sendProbes(ctx context.Context, server *mysql.Server, reached mysql.Positio
 		if p.end.Before(reached) {
 			return fmt.Errorf("the binary log reached %s and now ends at %s", reached, p.end)
 		}
-		reached = p.end
+		// A promotion in mid-probe would leave a replica's clock and end.
+		reached, wasPrimary, p.primary = p.end, p.primary, p.primary && wasPrimary
 		select {
 		case <-probes: // too old to be worth taking
 		default:

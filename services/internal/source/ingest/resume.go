@@ -21,37 +21,25 @@ func placeOf(log *tidemarkv1.LogPosition) binlog.Place {
 }
 
 // resume carries on an epoch, on the checkpoint's server or on another.
-func (st *stream) resume(from *tidemarkv1.Checkpoint) (err error) {
+func (st *stream) resume(from *tidemarkv1.Checkpoint) error {
 	log := from.GetLog()
-	place, moved := placeOf(log), log.GetServerUuid() != st.serverUUID
-	var read *binlog.GTIDSet
-	if moved {
-		read, err = st.failOver(from)
-	} else {
-		err = st.verify(log)
+	if log.GetServerUuid() != st.serverUUID {
+		return st.failOver(from)
 	}
-	if err != nil && !st.acceptsLoss(err, place) {
-		return stoppedAfter(place, err)
-	}
-	local := st.gtids
+	failure := st.verify(log)
 	if err := st.restore(from, st.source.server.FoldsCase()); err != nil {
 		return err
 	}
-	if moved {
-		st.gtids, st.ahead = local, read
-		st.prepared.moved()
+	return st.orJump(placeOf(log), failure)
+}
+
+// orJump passes on a failure to carry on from a place, unless its gap is accepted.
+func (st *stream) orJump(place binlog.Place, failure error) error {
+	if !st.acceptsLoss(failure, place) {
+		return stoppedAfter(place, failure)
 	}
-	switch {
-	case err != nil && read != nil:
-		st.noteGap(place, err)
-		return st.passUnlogged()
-	case err != nil:
-		st.done.place = place
-		return st.jumpOver(err)
-	case st.resumed != nil && st.accepts(BadTransaction, place):
-		st.giveUpUnfinished()
-	}
-	return nil
+	st.done.place = place
+	return st.jumpOver(failure)
 }
 
 // verify reads the last transaction again, to be sure that the log is the same.
@@ -62,18 +50,23 @@ func (st *stream) verify(log *tidemarkv1.LogPosition) error {
 	}
 	if !slices.ContainsFunc(st.logs.copies, func(h FileHead) bool { return h.Name == end.File && h.Created == end.Created }) {
 		files, now, err := st.logs.index()
-		switch {
+		switch i := slices.IndexFunc(files, func(f mysql.File) bool { return f.Name == end.File }); {
 		case err != nil:
 			return err
-		case !hasFile(files, end.File):
-			return lost("the checkpoint is at %s, and the server no longer has that file: its logs were purged, moved or reset", end.Position)
-		case now.Before(end.Position):
-			return replaced("it ends at " + now.String())
+		case i < 0:
+			return st.followPurged(log, files[0].Name, now)
+		case sizeOf(files[i], now) < end.Offset:
+			return replaced(fmt.Sprint("that file ends at ", sizeOf(files[i], now)))
 		}
 	}
 	start := end
 	start.Offset = cmp.Or(log.GetLastOffset(), binlog.FirstOffset)
-	switch err := st.seek(start, end.Offset); {
+	err := st.seek(start, end.Offset)
+	if refusesGTIDMode(err) { // the file's age is then all there is to go by
+		err = st.seek(end, end.Offset)
+		st.done.lastOffset, st.done.lastDigest = log.GetLastOffset(), log.GetLastDigest()
+	}
+	switch {
 	case errors.Is(err, errOtherFile):
 		return replaced(err)
 	case err != nil:
@@ -82,4 +75,20 @@ func (st *stream) verify(log *tidemarkv1.LogPosition) error {
 		return replaced("another transaction ends there")
 	}
 	return nil
+}
+
+// followPurged carries on with the oldest file, if its GTIDs show that the purged
+// ones had nothing more.
+func (st *stream) followPurged(log *tidemarkv1.LogPosition, oldest string, end mysql.Position) error {
+	place := placeOf(log)
+	if !log.GetAnonymous() && log.GetGtidSet() != "" && st.source.server.HasGTIDs() && place.Before(startOf(oldest).Position) {
+		h, err := st.logs.head(oldest, end)
+		if err != nil {
+			return err
+		}
+		if h.previous.String() == log.GetGtidSet() {
+			return st.seek(startOf(oldest), binlog.FirstOffset)
+		}
+	}
+	return lost("the checkpoint is at %s, and the server no longer has that file: its logs were purged, moved or reset", place.Position)
 }

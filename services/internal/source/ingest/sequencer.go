@@ -60,12 +60,12 @@ type sequencer struct {
 	since change.Micros
 	done  boundary
 	// gtids is what precedes done in this log, and ahead what is to be passed over
-	// after it. published spans those that gave changes.
-	gtids, ahead, published *binlog.GTIDSet
-	anonymous               bool
-	clock                   clock
-	probe                   *probe // waiting to be passed
-	now                     time.Time
+	// after it. unwanted is to be muted, and published spans those that gave changes.
+	gtids, ahead, unwanted, published *binlog.GTIDSet
+	anonymous                         bool
+	clock                             clock
+	probe                             *probe // waiting to be passed
+	now                               time.Time
 
 	// seeking is set while reading what was published before, or is not wanted.
 	// latestCommit is the latest time seen meanwhile.
@@ -103,7 +103,7 @@ type sequencer struct {
 func newSequencer(source string, filter change.Filter, dialect catalog.Dialect, store *logs) *sequencer {
 	s := &sequencer{
 		source: source, dialect: dialect, logs: store, filter: filter, fullCost: BatchCost, maxHeld: maxHeldBytes,
-		gtids: binlog.NewGTIDSet(), ahead: binlog.NewGTIDSet(), published: binlog.NewGTIDSet(),
+		gtids: binlog.NewGTIDSet(), ahead: binlog.NewGTIDSet(), unwanted: binlog.NewGTIDSet(), published: binlog.NewGTIDSet(),
 	}
 	s.tables = tables{filter: filter, keys: foreignKeys{logs: store}}
 	s.tables.definitions = definitions{catalog: catalog.New(dialect), dialect: dialect, logs: store, wanted: s.tables.matters}

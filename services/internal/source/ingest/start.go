@@ -44,7 +44,7 @@ func (st *stream) begin(abandoned *tidemarkv1.Checkpoint) error {
 			abandoned.GetEpoch(), abandoned.GetGsn(), abandoned.GetLog().GetFile(), abandoned.GetLog().GetOffset())}
 		return err
 	case start.Earliest && len(st.logs.copies) > 0:
-		return st.beginAt(startOf(st.logs.copies[0].Name))
+		return st.beginAt(st.logs.copies[0].start())
 	case start.Earliest:
 		return st.beginAt(startOf(files[0].Name))
 	case start.Position.File != "":
@@ -62,7 +62,9 @@ func (st *stream) begin(abandoned *tidemarkv1.Checkpoint) error {
 // can trail its log, and the checkpoint needs the last transaction's digest.
 func (st *stream) beginAt(place binlog.Place) error {
 	st.latestCommit = 0
-	err := st.seek(startOf(place.File), place.Offset)
+	start := place
+	start.Offset = binlog.FirstOffset
+	err := st.seek(start, place.Offset)
 	st.since = st.latestCommit + 1
 	if st.latestCommit == 0 {
 		st.since = change.Micros(st.done.place.Created)*second + second
@@ -87,18 +89,18 @@ func (st *stream) beginLatest(end mysql.Position) error {
 }
 
 func (st *stream) beginAtPosition(at mysql.Position, files []mysql.File, end mysql.Position) error {
-	size := end.Offset
-	if i := slices.IndexFunc(files, func(f mysql.File) bool { return f.Name == at.File }); i >= 0 && at.File != end.File {
-		size = files[i].Size
-	} else if i < 0 && !slices.ContainsFunc(st.logs.copies, func(h FileHead) bool { return h.Name == at.File }) {
+	place := binlog.Place{Position: at}
+	listed := slices.IndexFunc(files, func(f mysql.File) bool { return f.Name == at.File })
+	copied := slices.IndexFunc(st.logs.copies, func(h FileHead) bool { return h.Name == at.File })
+	switch {
+	case listed >= 0 && at.Offset > sizeOf(files[listed], end):
+		return run.Stopf("start is %s, and that file ends at %d", at, sizeOf(files[listed], end))
+	case listed < 0 && copied < 0:
 		return run.Stopf("start is %s, and the server's files are %s to %s: choose one of those, or give a copy with --archive", at, files[0].Name, end.File)
-	} else if i < 0 {
-		size = at.Offset
+	case listed < 0:
+		place.Created = st.logs.copies[copied].Created
 	}
-	if at.Offset > size {
-		return run.Stopf("start is %s, and that file ends at %d", at, size)
-	}
-	if err := st.beginAt(binlog.Place{Position: at}); err != nil {
+	if err := st.beginAt(place); err != nil {
 		return err
 	}
 	if inside := st.done.lastOffset; inside != 0 && inside < at.Offset && at.Offset < st.done.place.Offset {
@@ -135,7 +137,7 @@ func (st *stream) beginAfter(unwanted *binlog.GTIDSet, files []mysql.File, end m
 	_, err = st.logs.find(startOf(files[i].Name), end, func(c *binlog.Commit) bool {
 		previous.Add(c.GTID)
 		if has := unwanted.HasUpTo(c.GTID); has && !first.Anonymous() {
-			st.ahead.Add(c.GTID)
+			st.unwanted.Add(c.GTID)
 		} else if !has && first.Anonymous() {
 			first = c.GTID
 		}
@@ -181,9 +183,25 @@ func (st *stream) beginAtTime(at change.Micros, files []mysql.File, end mysql.Po
 // firstSince returns where the first transaction committed at or after an instant begins.
 func (st *stream) firstSince(at change.Micros, files []mysql.File, end mysql.Position) (binlog.Place, error) {
 	since := func(c *binlog.Commit) bool { return latest(c) >= at }
-	i, err := st.logs.lastFile(files, end, func(h head) bool { return h.first != nil && !since(h.first) })
+	// A file's creation and, on MariaDB, its first transaction can each bear the
+	// time at which a long statement began.
+	i, err := st.logs.lastFile(files, end, func(h head) bool {
+		if change.Micros(h.created)*second >= at {
+			return false
+		}
+		early := false
+		_, err := st.logs.find(startOf(h.file), end, func(c *binlog.Commit) bool {
+			early = !since(c)
+			return true
+		})
+		return early || refusesGTIDMode(err)
+	})
 	if err != nil {
 		return binlog.Place{}, err
+	}
+	// The file before serves as a margin where both do.
+	if st.dialect.MariaDB {
+		i--
 	}
 	return st.logs.find(startOf(files[max(i, 0)].Name), end, since)
 }

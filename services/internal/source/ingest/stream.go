@@ -24,8 +24,8 @@ type State struct {
 type stream struct {
 	*sequencer
 	source *Source
-	// schemaTaken says that the schema file was new at this start.
-	schemaTaken bool
+	// schemaTakenAt is where this run took a new schema file, if it did.
+	schemaTakenAt *binlog.Place
 }
 
 // Stream sends batches from the checkpoint on, or from the configured start if
@@ -42,7 +42,8 @@ func (s *Source) Stream(ctx context.Context, from State, sink Sink) error {
 		if st.sink, st.probes = sink, probes; st.onServer() {
 			reached = st.done.place.Position
 		}
-		group.Go(func() error { return sendProbes(ctx, s.server, reached, probes) })
+		primary := st.clock.primary
+		group.Go(func() error { return sendProbes(ctx, s.server, primary, reached, probes) })
 		group.Go(func() error { return s.watch(ctx) })
 		for {
 			err := st.run()
@@ -90,7 +91,7 @@ func (s *Source) position(ctx context.Context, from State) (*stream, error) {
 	}
 	if s.schema != nil && s.schema.hash != st.givenSchema {
 		st.tables.definitions.take(s.schema.catalog)
-		st.givenSchema, st.schemaTaken = s.schema.hash, true
+		st.givenSchema, st.schemaTakenAt = s.schema.hash, new(st.done.place)
 	}
 	st.tables.incomplete = st.tables.lacksAny(s.tables)
 	return st, nil

@@ -43,6 +43,8 @@ type tables struct {
 	cachedBytes int
 	// incomplete says that the server may have definitions that the catalogue lacks.
 	incomplete bool
+	// unproved are the tables that are not worth asking for again before their next DDL.
+	unproved map[change.Name]bool
 }
 
 func (ts *tables) forget() {
@@ -68,6 +70,9 @@ func (ts *tables) matters(name change.Name) bool {
 func (ts *tables) apply(st *logged) {
 	changed := ts.definitions.catalog.Apply(st.ddl)
 	ts.definitions.note(changed)
+	for _, name := range changed {
+		delete(ts.unproved, name)
+	}
 	ts.incomplete = ts.incomplete || ts.lacksAny(changed)
 	if ts.keys.alteredBy(st.Text, st.Names) {
 		ts.forget()
@@ -77,6 +82,14 @@ func (ts *tables) apply(st *logged) {
 			names[name] = true
 		}
 		maps.DeleteFunc(ts.compiled, func(_ string, t *table) bool { return names[t.name] })
+	}
+}
+
+func (ts *tables) forgetUncaptured() {
+	for name := range ts.definitions.catalog.Tables() {
+		if !ts.filter.Match(name) {
+			ts.definitions.catalog.Forget(name, "the server that the stream moved to had not logged all that was read")
+		}
 	}
 }
 
@@ -137,20 +150,29 @@ func (ts *tables) plan(name change.Name, description []byte, at binlog.Place, ah
 		return plan, err
 	}
 	ts.distrust(name, undefined)
-	fillErr := ts.fill(at, ahead)
+	var fillErr error
+	if !ts.unproved[name] {
+		fillErr = ts.fill(at, ahead)
+	}
 	if fillErr != nil && !isUnreadable(fillErr) {
 		return nil, fillErr
 	}
 	plan, still, err := ts.compile(name, description)
-	if still == nil || plan != nil {
+	if still == nil {
 		return plan, err
+	}
+	if ts.unproved == nil {
+		ts.unproved = map[change.Name]bool{}
+	}
+	if ts.unproved[name] = true; plan != nil {
+		return plan, nil
 	}
 	ts.distrust(name, still)
 	if fillErr != nil {
 		still = fmt.Errorf("%w; the log cannot be searched for later DDL: %s", still, fillErr.Error())
 	}
 	return nil, unreadable("the log does not name the columns of %s, and they cannot be proved for this place (%w). "+
-		"Give its CREATE TABLE statement as it was here with --schema FILE, or leave it out with --exclude", name, still)
+		"Give its CREATE TABLE statement as it was here with --schema FILE (one that was given before counts only if it has changed since), or leave it out with --exclude", name, still)
 }
 
 // distrust forgets what the log has shown to be wrong.

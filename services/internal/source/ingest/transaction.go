@@ -108,13 +108,14 @@ func (s *sequencer) openTransaction(e *binlog.Event) error {
 		}
 	}
 	switch {
-	case s.resumed != nil:
-		t.time, t.split = s.clock.time, true
-	case s.silent:
-		t.treatment = muted
 	case s.accepts(BadTransaction, t.after):
+		s.giveUpUnfinished()
 		t.treatment = muted
 		return s.addNotice(e, change.Gap, change.Name{}, "an operator accepted the loss of this transaction, which could not be published")
+	case s.resumed != nil:
+		t.time, t.split = s.clock.time, true
+	case s.silent, !s.unwanted.Empty() && s.unwanted.Has(t.gtid):
+		t.treatment = muted
 	}
 	if t.commit.MayRollBack {
 		s.hold()

@@ -43,7 +43,7 @@ func (p *prepared) take(xid string) *held {
 func (p *prepared) stored() (list []*tidemarkv1.PreparedTransaction) {
 	for _, xid := range slices.Sorted(maps.Keys(p.byXID)) {
 		h := p.byXID[xid]
-		list = append(list, &tidemarkv1.PreparedTransaction{Xid: xid, Gtid: h.gtid.String(), File: h.place.File, Offset: h.place.Offset, Digest: h.digest})
+		list = append(list, &tidemarkv1.PreparedTransaction{Xid: xid, Gtid: h.gtid.String(), File: h.place.File, FileCreated: h.place.Created, Offset: h.place.Offset, Digest: h.digest})
 	}
 	return list
 }
@@ -52,7 +52,7 @@ func (p *prepared) restore(list []*tidemarkv1.PreparedTransaction) {
 	*p = prepared{}
 	for _, t := range list {
 		gtid, _ := binlog.ParseGTID(t.GetGtid()) // none, if the server assigns none
-		p.add(t.GetXid(), &held{place: binlog.Place{Position: mysql.Position{File: t.GetFile(), Offset: t.GetOffset()}}, gtid: gtid, digest: t.GetDigest()})
+		p.add(t.GetXid(), &held{place: binlog.Place{Position: mysql.Position{File: t.GetFile(), Offset: t.GetOffset()}, Created: t.GetFileCreated()}, gtid: gtid, digest: t.GetDigest()})
 	}
 }
 
