@@ -43,5 +43,5 @@ func (g *RandomDDL) definition() string {
 	}
 	return kind + g.pick(" NOT NULL", " NOT NULL", " NULL", "", " DEFAULT NULL") +
 		g.sometimes(4, " UNIQUE", " UNIQUE KEY", " PRIMARY KEY", " KEY", " AUTO_INCREMENT UNIQUE") +
-		g.sometimes(5, " INVISIBLE", " /*!50100 INVISIBLE */", " /*!99999 NOT NULL */", " /*M!100100 NOT NULL */", " COMMENT 'NOT NULL, FIRST'", " DEFAULT (1 + 1)")
+		g.sometimes(5, " INVISIBLE", " /*!50100 INVISIBLE */", " /*!99999 NOT NULL */", " /*M!100100 NOT NULL */", " COMMENT 'NOT NULL, FIRST'", " DEFAULT (CONCAT(1, 2))")
 }

@@ -190,7 +190,9 @@ func (c *Catalog) alter(s *step) {
 	c.put(name, next)
 	c.forgetOthers(s, e)
 	for _, r := range s.Renames {
-		c.rename(s, r.From, r.To)
+		if c.rename(s, r.From, r.To); c.dialect.MariaDB && e.surelyRebuilds() && r.From != r.To {
+			c.Forget(r.From, s.because(errors.New("MariaDB at times leaves a table behind when it both rebuilds and renames it")))
+		}
 	}
 }
 

@@ -65,6 +65,7 @@ var mariaDBExamples = []example{
 	{abc + "ALTER TABLE t ADD IF NOT EXISTS a DATE, DROP IF EXISTS z, MODIFY IF EXISTS y INT, DROP KEY IF EXISTS k", "a int, b int!, c varchar(9)"},
 	{"CREATE TABLE t (x TEXT UNIQUE); ALTER TABLE t DROP CONSTRAINT IF EXISTS x", "unknown"},
 	{"CREATE TABLE u (x INT); CREATE TEMPORARY TABLE u (y INT); RENAME TABLE u TO t", "unknown"},
+	{"CREATE TABLE t (a INT UNIQUE, b INT, PRIMARY KEY (a, b), UNIQUE (b)); DROP INDEX `PRIMARY` ON t", "unknown"},
 	{"CREATE SEQUENCE t; DROP SEQUENCE t", "absent"},
 	{"CREATE TABLE u (x INT); ALTER TABLE u CONVERT PARTITION p TO TABLE t", "unknown"},
 }

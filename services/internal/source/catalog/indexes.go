@@ -124,10 +124,15 @@ func (x index) mayGiveWayTo(other index) bool {
 // sortIndexes puts the unique indexes in the server's order.
 func (s *shape) sortIndexes() {
 	rank := func(x index) int {
-		if x.Kind != unique {
-			return map[indexKind]int{primary: 0, plain: 32}[x.Kind]
+		switch {
+		case x.Kind == primary:
+			return 0
+		case x.Kind == plain:
+			return 32
+		case x.Hash:
+			return 16
 		}
-		var nullable, partial, virtual, hash int
+		var nullable, partial, virtual int
 		for _, p := range x.Parts {
 			c := column{Column: change.Column{Nullable: true}, Virtual: true}
 			if i := findColumn(s.Columns, p.Column); i >= 0 {
@@ -143,12 +148,16 @@ func (s *shape) sortIndexes() {
 				virtual = 2
 			}
 		}
-		if x.Hash {
-			hash = 16
-		}
-		return 1 + hash + nullable + partial + virtual
+		return 1 + nullable + partial + virtual
 	}
 	slices.SortStableFunc(s.Indexes, func(a, b index) int { return rank(a) - rank(b) })
+}
+
+func (s *shape) hasPrimaryKey() bool { return len(s.Indexes) > 0 && s.Indexes[0].Kind == primary }
+
+// keyDependsOnOrder is true of a table with several unique indexes and no primary key.
+func (s *shape) keyDependsOnOrder() bool {
+	return len(s.Indexes) > 1 && s.Indexes[0].Kind == unique && s.Indexes[1].Kind == unique
 }
 
 var keyBytes = map[change.Type]int{

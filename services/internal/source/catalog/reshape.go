@@ -71,6 +71,10 @@ func (s *scope) reshape(old *shape, e *edit) (*shape, error) {
 	if s.live == nil && (!s.dialect.MariaDB || resortsOnMariaDB(old, next, e)) {
 		next.sortIndexes()
 	}
+	if s.dialect.MariaDB && old.hasPrimaryKey() && next.keyDependsOnOrder() {
+		// It may have sorted them before the primary key made their columns NOT NULL.
+		return nil, errors.New("MariaDB may take any of several unique keys in place of the primary one")
+	}
 	return next, next.seal(s.dialect)
 }
 

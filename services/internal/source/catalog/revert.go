@@ -136,10 +136,6 @@ func (c *Catalog) before(after entry, e *edit) (entry, bool) {
 	return entry{shape: previous, keys: keys}, true
 }
 
-func (s *shape) keyDependsOnOrder() bool {
-	return len(s.Indexes) > 1 && s.Indexes[0].Kind == unique && s.Indexes[1].Kind == unique
-}
-
 // mayChangeHashes reports whether MariaDB may have had other hidden columns before an edit.
 func mayChangeHashes(after *shape, e *edit) bool {
 	inMyISAM := *after

@@ -105,7 +105,7 @@ func (c column) logged() change.Column {
 
 // hasGeneratedKey recognises MySQL's generated invisible primary key, as MySQL does: by its looks.
 func (s *shape) hasGeneratedKey() bool {
-	if len(s.Indexes) == 0 || s.Indexes[0].Kind != primary || len(s.Indexes[0].Parts) != 1 || !s.mayBeInnoDB() {
+	if !s.hasPrimaryKey() || len(s.Indexes[0].Parts) != 1 || !s.mayBeInnoDB() {
 		return false
 	}
 	c := s.Columns[0]
@@ -121,7 +121,7 @@ var errDoubtfulIndex = errors.New("the table's key or hidden columns depend on a
 // MariaDB looks no further than the first.
 func (s *shape) key(d Dialect) ([]int, error) {
 	// An index without parts, which Revert knows only by name, may stand anywhere.
-	if slices.ContainsFunc(s.Indexes, func(x index) bool { return x.Parts == nil }) && s.Indexes[0].Kind != primary {
+	if slices.ContainsFunc(s.Indexes, func(x index) bool { return x.Parts == nil }) && !s.hasPrimaryKey() {
 		return nil, errDoubtfulIndex
 	}
 	for n, x := range s.Indexes {
