@@ -19,7 +19,9 @@ var ddlScripts = []struct {
 	// only limits the servers, and unknown is how often the log cannot prove a table.
 	only    []testbed.Flavour
 	unknown int
-	sql     string
+	// moreOnMariaDB is added to unknown there.
+	moreOnMariaDB int
+	sql           string
 }{
 	{name: "defaults and attributes", sql: `
 		CREATE TABLE t (a INT DEFAULT -1 NOT NULL, b DOUBLE DEFAULT 1.5e-3 NOT NULL, c DECIMAL(3,1) DEFAULT .5 NOT NULL, d FLOAT DEFAULT +1. NOT NULL, e BIT(2) DEFAULT b'10' NOT NULL)
@@ -43,19 +45,17 @@ var ddlScripts = []struct {
 		ALTER TABLE t CONVERT TO CHARACTER SET utf8mb4
 		ALTER TABLE t CONVERT TO CHARACTER SET latin1
 		ALTER TABLE t CONVERT TO CHARACTER SET binary`},
-	{name: "promoted keys", sql: `
+	{name: "promoted keys", moreOnMariaDB: 1, sql: `
 		CREATE TABLE t (a INT, b INT NOT NULL, c VARCHAR(9) NOT NULL, d TINYBLOB NOT NULL, UNIQUE (a), UNIQUE (c(3)), UNIQUE (d(255)))
 		ALTER TABLE t ADD UNIQUE (b)
 		ALTER TABLE t MODIFY a INT NOT NULL
 		ALTER TABLE t DROP INDEX b
 		ALTER TABLE t MODIFY c VARCHAR(3) NOT NULL, MODIFY a INT
 		ALTER TABLE t ADD PRIMARY KEY (d(4), a)
+		ALTER TABLE t DROP PRIMARY KEY
 		CREATE TABLE u (d TINYBLOB NOT NULL, b INT NOT NULL, UNIQUE (d(255)), UNIQUE (b))
 		CREATE TABLE v (d TINYTEXT NOT NULL, b INT NOT NULL, UNIQUE (d(63)), UNIQUE (b))`},
-	{name: "a unique key follows the primary one", only: onMySQL, sql: `
-		CREATE TABLE t (a INT UNIQUE, b INT, PRIMARY KEY (a, b), UNIQUE (b))
-		ALTER TABLE t DROP PRIMARY KEY`},
-	{name: "one of the unique keys follows the primary one", only: onMariaDB, unknown: 1, sql: `
+	{name: "a unique key follows the primary one", moreOnMariaDB: 1, sql: `
 		CREATE TABLE t (a INT UNIQUE, b INT, PRIMARY KEY (a, b), UNIQUE (b))
 		ALTER TABLE t DROP PRIMARY KEY`},
 	{name: "partitions", sql: `
@@ -141,6 +141,9 @@ func TestCatalogFollowsScripts(t *testing.T) {
 			f := newFollower(t)
 			for _, line := range strings.Split(script.sql, "\n")[1:] {
 				f.run(line)
+			}
+			if f.dialect.MariaDB {
+				script.unknown += script.moreOnMariaDB
 			}
 			if len(f.unknown) != script.unknown {
 				t.Errorf("a table was unknown %d times, want %d: %q", len(f.unknown), script.unknown, f.unknown)

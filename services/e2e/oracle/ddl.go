@@ -180,7 +180,8 @@ func (g *RandomDDL) clause() string {
 	ifExists, ifNotExists, word := g.onMariaDB("IF EXISTS "), g.onMariaDB("IF NOT EXISTS "), g.pick("", "COLUMN ")
 	switch n := g.random.IntN(100); {
 	case g.aboutKeys && g.random.IntN(2) == 0:
-		return g.pick("MODIFY "+g.column()+" INT NOT NULL", "MODIFY "+g.column()+" "+g.definition(), "ADD UNIQUE "+g.parts(), "DROP INDEX "+g.name(g.indexes))
+		return g.pick("MODIFY "+g.column()+" INT NOT NULL", "MODIFY "+g.column()+" "+g.definition(), "ADD UNIQUE "+g.parts(),
+			"DROP INDEX "+g.name(g.indexes), "ADD PRIMARY KEY "+g.parts(), "DROP PRIMARY KEY")
 	case n < 18:
 		return "ADD " + word + ifNotExists + g.newColumn() + " " + g.definition() + position
 	case n < 20:

@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -121,36 +122,48 @@ func (x index) mayGiveWayTo(other index) bool {
 		slices.EqualFunc(x.Parts, other.Parts[:n], func(a, b part) bool { return sameName(a.Column, b.Column) })
 }
 
-// sortIndexes puts the unique indexes in the server's order.
-func (s *shape) sortIndexes() {
-	rank := func(x index) int {
-		switch {
-		case x.Kind == primary:
-			return 0
-		case x.Kind == plain:
-			return 32
-		case x.Hash:
-			return 16
+// sortIndexes puts the unique indexes in the server's order. declared has the
+// columns before the primary key made any NOT NULL, which is how the server
+// sees them until it comes to that key.
+func (s *shape) sortIndexes(declared []column) {
+	byRank := map[int][]index{}
+	for _, x := range s.Indexes {
+		if x.Kind == primary {
+			declared = s.Columns
 		}
-		var nullable, partial, virtual int
-		for _, p := range x.Parts {
-			c := column{Column: change.Column{Nullable: true}, Virtual: true}
-			if i := findColumn(s.Columns, p.Column); i >= 0 {
-				c = s.Columns[i]
-			}
-			if c.Nullable {
-				nullable = 8
-			}
-			if !p.coversAllOf(c) {
-				partial = 4
-			}
-			if c.Virtual {
-				virtual = 2
-			}
-		}
-		return 1 + nullable + partial + virtual
+		rank := x.rank(declared)
+		byRank[rank] = append(byRank[rank], x)
 	}
-	slices.SortStableFunc(s.Indexes, func(a, b index) int { return rank(a) - rank(b) })
+	s.Indexes = nil
+	for _, rank := range slices.Sorted(maps.Keys(byRank)) {
+		s.Indexes = append(s.Indexes, byRank[rank]...)
+	}
+}
+
+// rank is higher for an index that is less fit to be the key.
+func (x index) rank(columns []column) int {
+	const notPrimary, virtual, partial, nullable, hashed, notUnique = 1, 2, 4, 8, 16, 32
+	switch {
+	case x.Kind == primary:
+		return 0
+	case x.Kind == plain:
+		return notUnique
+	case x.Hash:
+		return hashed
+	}
+	rank := notPrimary
+	for _, p := range x.Parts {
+		c := column{Column: change.Column{Nullable: true}, Virtual: true} // an expression
+		if i := findColumn(columns, p.Column); i >= 0 {
+			c = columns[i]
+		}
+		for flaw, has := range map[int]bool{virtual: c.Virtual, partial: !p.coversAllOf(c), nullable: c.Nullable} {
+			if has {
+				rank |= flaw
+			}
+		}
+	}
+	return rank
 }
 
 func (s *shape) hasPrimaryKey() bool { return len(s.Indexes) > 0 && s.Indexes[0].Kind == primary }

@@ -110,5 +110,5 @@ func (s *scope) stored(l label, charsetName string) (string, bool) {
 		return "", false
 	}
 	text, exact := set.AppendUTF8(nil, []byte(l.text))
-	return string(text), exact
+	return string(text), exact || s.live != nil // it has given the very bytes that it would log
 }

@@ -65,15 +65,15 @@ func (s *scope) reshape(old *shape, e *edit) (*shape, error) {
 	if next.Indexes, err = editIndexes(old, e, columns, next.Period); err != nil {
 		return nil, err
 	}
+	declared := slices.Clone(next.Columns)
 	if err := s.settle(next); err != nil {
 		return nil, err
 	}
 	if s.live == nil && (!s.dialect.MariaDB || resortsOnMariaDB(old, next, e)) {
-		next.sortIndexes()
+		next.sortIndexes(declared)
 	}
 	if s.dialect.MariaDB && old.hasPrimaryKey() && next.keyDependsOnOrder() {
-		// It may have sorted them before the primary key made their columns NOT NULL.
-		return nil, errors.New("MariaDB may take any of several unique keys in place of the primary one")
+		return nil, errors.New("MariaDB may take any of several unique keys in place of the primary one, or none")
 	}
 	return next, next.seal(s.dialect)
 }
