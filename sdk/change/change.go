@@ -5,6 +5,7 @@ package change
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -61,6 +62,15 @@ type Micros int64
 
 // MicrosOf converts t.
 func MicrosOf(t time.Time) Micros { return Micros(t.UnixMicro()) }
+
+// ParseMicros reads an RFC 3339 time after 1970, where a space may stand for the T.
+func ParseMicros(text string) (Micros, error) {
+	t, err := time.Parse(time.RFC3339Nano, strings.Replace(text, " ", "T", 1))
+	if err != nil || t.Year() <= 1970 {
+		return 0, fmt.Errorf("%.40q must be an RFC 3339 time after 1970 with its zone, such as 2027-01-01T23:59:59Z", text)
+	}
+	return MicrosOf(t), nil
+}
 
 // Time returns the instant in UTC.
 func (m Micros) Time() time.Time { return time.UnixMicro(int64(m)).UTC() }

@@ -28,11 +28,11 @@ func ParseEnding(text string) (Ending, error) {
 	if text == "now" || text == "watermark" {
 		return Ending{word: text}, nil
 	}
-	at, err := time.Parse(time.RFC3339Nano, text)
-	if err != nil || at.Year() <= 1970 {
-		return Ending{}, fmt.Errorf("%.40q must be watermark, now, or an RFC 3339 time after 1970 with its zone, such as 2027-01-01T23:59:59Z", text)
+	at, err := change.ParseMicros(text)
+	if err != nil {
+		return Ending{}, fmt.Errorf("%w, or else watermark or now", err)
 	}
-	return Ending{at: change.MicrosOf(at)}, nil
+	return Ending{at: at}, nil
 }
 
 // wish returns the instant that is meant, given a source's last checkpoint or nil.

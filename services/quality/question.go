@@ -89,11 +89,11 @@ func parseInstant(name, text string) (change.Micros, error) {
 	if at := len(text) - len("+08:00"); at > len(time.DateOnly) && text[at] == ' ' {
 		text = text[:at] + "+" + text[at+1:]
 	}
-	t, err := time.Parse(time.RFC3339Nano, strings.Replace(text, " ", "T", 1))
-	if err != nil || t.Year() <= 1970 {
-		return 0, fmt.Errorf("%s: %.40q must be an RFC 3339 time after 1970 with its zone, such as 2027-01-01T23:59:59Z", name, text)
+	at, err := change.ParseMicros(text)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", name, err)
 	}
-	return change.MicrosOf(t), nil
+	return at, nil
 }
 
 func loadZone(name string) (*time.Location, error) {

@@ -95,11 +95,9 @@ func (c *importCommand) config(paths []string) (cfg importer.Config, err error) 
 		return cfg, err
 	}
 	if c.until != "" {
-		until, err := time.Parse(time.RFC3339Nano, strings.Replace(c.until, " ", "T", 1))
-		if err != nil || until.Year() <= 1970 {
-			return cfg, fmt.Errorf("until is %q and must be an RFC 3339 time with its zone, such as 2027-01-01T23:59:59Z", c.until)
+		if cfg.Until, err = change.ParseMicros(c.until); err != nil {
+			return cfg, fmt.Errorf("until: %w", err)
 		}
-		cfg.Until = change.MicrosOf(until)
 	}
 	if c.source.url != "" && c.schema == "" {
 		server, err := mysql.ParseURL(c.source.url, c.source.password)

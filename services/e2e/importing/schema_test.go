@@ -24,7 +24,7 @@ func TestMatrixFilesWithoutColumnNamesTakeThemFromADumpOrAServer(t *testing.T) {
 		CREATE TABLE nameless.altered (a INT, b INT)`)
 	atStart := stockServer.dump(t, "nameless")
 	files := stockServer.record(t, "INSERT INTO nameless.t VALUES (4000000000, 'new', 'café')",
-		"CREATE TABLE nameless.later (x SET('p', 'q')) CHARSET utf8mb4; INSERT INTO nameless.later VALUES ('p,q'); UPDATE nameless.t SET state = 'paid'",
+		"CREATE TABLE nameless.later (x SET('p', 'q')); INSERT INTO nameless.later VALUES ('p,q'); UPDATE nameless.t SET state = 'paid'",
 		// The columns change places, which their types cannot show.
 		"INSERT INTO nameless.altered VALUES (1, 2)", "ALTER TABLE nameless.altered MODIFY b INT FIRST; INSERT INTO nameless.altered (a, b) VALUES (3, 4)")
 	atEnd, want := stockServer.dump(t, "nameless"), stockServer.selectAll(t, "nameless")

@@ -123,9 +123,7 @@ func (g *RandomDDL) several(most int, item func() string) string {
 	return strings.Join(items, g.pick(", ", ",", " /* , DROP a */, ", ", -- DROP b\n"))
 }
 
-func ddlQuote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
-
-func (g *RandomDDL) name(from []string) string { return ddlQuote(g.pick(from...)) }
+func (g *RandomDDL) name(from []string) string { return quoteName(g.pick(from...)) }
 
 // column names one that exists, at times in another case.
 func (g *RandomDDL) column() string {
@@ -141,11 +139,11 @@ func (g *RandomDDL) newColumn() string {
 		name = g.pick(ddlColumns...)
 	}
 	g.columns = append(g.columns, name)
-	return ddlQuote(name)
+	return quoteName(name)
 }
 
 func (g *RandomDDL) statement() string {
-	table, other := ddlQuote(g.table), g.name(ddlTables)
+	table, other := quoteName(g.table), g.name(ddlTables)
 	switch n := g.random.IntN(100); {
 	case len(g.tables) < 2 || n < 8:
 		g.columns = nil

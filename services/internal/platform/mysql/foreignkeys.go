@@ -101,7 +101,7 @@ func (c *Conn) printedKeyRules(ids []keyID) (map[keyID]keyRule, error) {
 			continue
 		}
 		read[id.child] = true
-		row, err := c.queryRow("SET STATEMENT sql_mode = '', sql_quote_show_create = ON FOR SHOW CREATE TABLE " + quoteTable(id.child))
+		row, err := c.queryRow("SET STATEMENT sql_mode = '', sql_quote_show_create = ON FOR SHOW CREATE TABLE " + QuoteTable(id.child))
 		// The table may have gone since it was listed, or only some of its columns be visible.
 		if err != nil && !isDenied(err) && !HasCode(err, gomysql.ER_NO_SUCH_TABLE, gomysql.ER_BAD_DB_ERROR) {
 			return nil, err

@@ -9,7 +9,8 @@ import (
 // QuoteName makes any text an identifier.
 func QuoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
-func quoteTable(n change.Name) string { return QuoteName(n.Database) + "." + QuoteName(n.Table) }
+// QuoteTable makes a qualified identifier.
+func QuoteTable(n change.Name) string { return QuoteName(n.Database) + "." + QuoteName(n.Table) }
 
 // quoteText makes a string literal for a remedy, in the default sql_mode.
 func quoteText(text string) string {

@@ -52,6 +52,8 @@ var mySQLExamples = []example{
 	{"CREATE TABLE t (x INT) CHARSET klingon", "unknown"},
 	{"CREATE TABLE IF NOT EXISTS o.u (x INT); RENAME TABLE o.u TO t", "unknown"},
 	{"CREATE DATABASE IF NOT EXISTS o; CREATE TABLE IF NOT EXISTS o.u (x INT); RENAME TABLE o.u TO t", "unknown"},
+	{"CREATE TABLE t (x INT); ALTER SWIFTLY TABLE t ADD y INT", "unknown"},
+	{"CREATE TABLE t (x INT); CREATE WIDGET t", "x int"},
 	{"CREATE TABLE o.u (x TEXT(100)); RENAME TABLE o.u TO t", "unknown"},
 	{"CREATE TABLE t (e ENUM('日本')) CHARSET latin1", "unknown"},
 	{"CREATE TABLE t (e ENUM('é')); ALTER TABLE t CONVERT TO CHARSET latin1", "unknown"},

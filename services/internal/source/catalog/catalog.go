@@ -29,7 +29,15 @@ type Dialect struct {
 
 // DialectOf returns a server's dialect.
 func DialectOf(server *mysql.Server) Dialect {
-	return Dialect{MariaDB: server.MariaDB(), LowerNames: server.FoldsCase(), IgnoresInlineReferences: strings.HasPrefix(server.Version(), "8.")}
+	d := DialectOfVersion(server.Version())
+	d.LowerNames = server.FoldsCase()
+	return d
+}
+
+// DialectOfVersion returns as much of a dialect as a server's version tells.
+func DialectOfVersion(version string) Dialect {
+	mariaDB := strings.Contains(version, "MariaDB")
+	return Dialect{MariaDB: mariaDB, IgnoresInlineReferences: !mariaDB && (strings.HasPrefix(version, "5.") || strings.HasPrefix(version, "8."))}
 }
 
 func (d Dialect) fold(n change.Name) change.Name {

@@ -102,7 +102,7 @@ func (f *dump) run(p piece) error {
 	if err := checkPiece(p, s, lex.New(p.sql, f.mode)); err != nil {
 		return err
 	}
-	if s.Action == statement.CreateTable && c.entry(s.Names[0]).shape == nil {
+	if s.Action == statement.CreateTable && c.entry(s.Names[0]).shape == nil || s.Action == statement.CreateDatabase && !c.database(s.Names[0].Database).Exists {
 		s.Conditional = false // the file is all that there is
 	}
 	if c.apply(s); s.err == nil {
@@ -125,7 +125,7 @@ func (f *dump) run(p piece) error {
 
 // checkPiece finds the mistakes that would hide a table.
 func checkPiece(p piece, s *step, l lex.Lexer) error {
-	if s.Kind == statement.Unknown {
+	if s.Kind == statement.Unknown || s.Kind == statement.Foreign {
 		return fmt.Errorf("line %d: the statement that begins with %.20q is not understood", p.lineAt(0), l.Text)
 	}
 	if s.Kind != statement.DDL && s.Kind != statement.Unlogged {

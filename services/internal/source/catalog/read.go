@@ -79,17 +79,13 @@ func (r *reader) set(settings map[string]string) (map[string]string, error) {
 	return previous, err
 }
 
-func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
-
-func quoteTable(name change.Name) string { return quote(name.Database) + "." + quote(name.Table) }
-
 // refusal returns the server's own error, after which the connection still works.
 func refusal(err error) (*gomysql.MyError, bool) { return errors.AsType[*gomysql.MyError](err) }
 
 // seesAllOf reports whether the account would see any table of a database. The
 // server says that a table is missing only to those who may know.
 func (r *reader) seesAllOf(database string) (bool, error) {
-	_, err := r.server.Query("SELECT 1 FROM " + quoteTable(change.Name{Database: database, Table: nonesuch}))
+	_, err := r.server.Query("SELECT 1 FROM " + mysql.QuoteTable(change.Name{Database: database, Table: nonesuch}))
 	if _, refused := refusal(err); refused {
 		return mysql.HasCode(err, gomysql.ER_NO_SUCH_TABLE, gomysql.ER_BAD_DB_ERROR), nil
 	}
@@ -140,7 +136,7 @@ func (r *reader) list(name, defaultCharset string, want func(change.Name) bool) 
 	if change.IsSystemDatabase(name) {
 		return nil, nil
 	}
-	rows, err := r.server.Query("SHOW FULL TABLES FROM " + quote(name))
+	rows, err := r.server.Query("SHOW FULL TABLES FROM " + mysql.QuoteName(name))
 	if _, refused := refusal(err); refused {
 		return nil, nil
 	} else if err != nil {
@@ -166,7 +162,7 @@ func (r *reader) list(name, defaultCharset string, want func(change.Name) bool) 
 
 func (r *reader) readTable(name change.Name) error {
 	c := r.catalog
-	rows, err := r.server.Query("SHOW CREATE TABLE " + quoteTable(name))
+	rows, err := r.server.Query("SHOW CREATE TABLE " + mysql.QuoteTable(name))
 	if cause, refused := refusal(err); refused {
 		c.Forget(name, "the server did not show it: "+cause.Message)
 		return nil
@@ -193,7 +189,7 @@ func (r *reader) labels(table change.Name, c *columnDraft, set *charset.Charset)
 	rows, err := r.server.Query(fmt.Sprintf(`WITH RECURSIVE labels (n, label) AS (
 			SELECT 0, NULL UNION ALL SELECT 0, %s FROM %s WHERE FALSE UNION ALL SELECT n + 1, %s FROM labels WHERE n < %d)
 		SELECT HEX(label) AS label FROM labels WHERE n > 0 ORDER BY n`,
-		quote(c.Name), quoteTable(table), value, len(c.labels)))
+		mysql.QuoteName(c.Name), mysql.QuoteTable(table), value, len(c.labels)))
 	if err != nil {
 		return nil, err
 	}

@@ -91,7 +91,7 @@ func (s *step) unreliable() error {
 	session := s.ddl.Session
 	utf8Client := session.ClientCharset == "" || session.ClientCharset == binaryCharset || strings.HasPrefix(session.ClientCharset, "utf8")
 	switch {
-	case s.Kind == statement.Unknown:
+	case s.Kind == statement.Unknown, s.Kind == statement.Foreign:
 		return errors.New("a name cannot be read")
 	case session.ErrorCode != 0:
 		return fmt.Errorf("the statement failed part of the way, with error %d", session.ErrorCode)

@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
@@ -65,11 +64,11 @@ func ParseStart(text string) (Start, error) {
 		offset, err := strconv.ParseUint(position[2], 10, 64)
 		return Start{Position: mysql.Position{File: position[1], Offset: max(offset, binlog.FirstOffset)}}, err
 	case dateText.MatchString(text):
-		at, err := time.Parse(time.RFC3339Nano, strings.Replace(text, " ", "T", 1))
-		if err != nil || at.Unix() <= 0 {
-			return Start{}, fmt.Errorf("start is %q, and a time must have its seconds and its zone, as in 2026-05-01T08:00:00Z or 2026-05-01T16:00:00+08:00", text)
+		at, err := change.ParseMicros(text)
+		if err != nil {
+			return Start{}, fmt.Errorf("start: %w", err)
 		}
-		return Start{Time: change.MicrosOf(at)}, nil
+		return Start{Time: at}, nil
 	}
 	// The mysql client prints a set's line breaks as \n.
 	after, err := binlog.ParseGTIDSet(strings.ReplaceAll(text, `\n`, ""))

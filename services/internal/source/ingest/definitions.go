@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/catalog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/statement"
 )
 
 // maxLaterBytes bounds the DDL that is remembered between here and the log's end.
@@ -39,9 +40,11 @@ type definitions struct {
 
 type laterDDL struct {
 	catalog.DDL
-	gtid binlog.GTID
-	end  binlog.Place
-	live bool
+	// renames are in lower case.
+	renames []statement.Rename
+	gtid    binlog.GTID
+	end     binlog.Place
+	live    bool
 }
 
 // isUnknown reports whether the catalogue knows neither a table's definition nor that it is absent.
@@ -79,7 +82,7 @@ func (d *definitions) fill(at binlog.Place, ahead *binlog.GTIDSet) error {
 	// DDL that runs during the reading leaves its tables in doubt.
 	const attempts = 3
 	for range attempts {
-		found, before, after, err := d.readLatest()
+		found, before, after, err := d.readLatest(at)
 		if err == nil {
 			err = d.scanAhead(at, after)
 		}
@@ -104,7 +107,7 @@ func (d *definitions) fill(at binlog.Place, ahead *binlog.GTIDSet) error {
 }
 
 // readLatest returns the newest definitions, and the log's end before and after reading them.
-func (d *definitions) readLatest() (found *catalog.Catalog, before, after mysql.Position, err error) {
+func (d *definitions) readLatest(at binlog.Place) (found *catalog.Catalog, before, after mysql.Position, err error) {
 	if d.logs.connect == nil {
 		found, err = d.atEnd()
 		return found, before, after, err
@@ -114,14 +117,35 @@ func (d *definitions) readLatest() (found *catalog.Catalog, before, after mysql.
 		return nil, before, after, err
 	}
 	defer server.Close()
-	if before, err = server.End(); err != nil {
+	if before, err = server.End(); err == nil {
+		err = d.scanAhead(at, before)
+	}
+	if err == nil { // the scan may have been long
+		before, err = server.End()
+	}
+	if err != nil {
 		return nil, before, after, err
 	}
-	if found, err = catalog.Read(server, d.dialect, d.wanted); err != nil {
+	if found, err = catalog.Read(server, d.dialect, d.lacking()); err != nil {
 		return nil, before, after, err
 	}
 	after, err = server.End()
 	return found, before, after, err
+}
+
+// lacking picks the server's tables that may be, or may once have been, a wanted
+// one that the catalogue lacks.
+func (d *definitions) lacking() func(change.Name) bool {
+	renamed := map[change.Name]bool{}
+	for _, ddl := range d.later {
+		for _, r := range ddl.renames {
+			renamed[r.To] = true
+		}
+	}
+	return func(name change.Name) bool {
+		_, err := d.catalog.Table(name)
+		return renamed[lowered(name)] || err != nil && d.wanted(name)
+	}
 }
 
 // scanAhead leaves in later the DDL between two places.
@@ -140,13 +164,13 @@ func (d *definitions) scanAhead(from binlog.Place, end mysql.Position) error {
 			if e.Type != binlog.QueryEvent {
 				return nil
 			}
-			if err := st.parse(e, d.dialect); err != nil || !st.mayDefine() {
+			if err := st.parse(e, d.dialect.MariaDB, true); err != nil || !st.mayDefine() {
 				return err
 			}
 			if d.laterBytes += len(st.ddl.SQL); d.laterBytes > maxLaterBytes {
 				return unreadable("there is more than %d MiB of DDL between here and the end of the log", maxLaterBytes>>20)
 			}
-			d.later = append(d.later, laterDDL{st.ddl, commit.GTID, *in.Place(), in.Live()})
+			d.later = append(d.later, laterDDL{st.ddl, st.Renames, commit.GTID, *in.Place(), in.Live()})
 			return nil
 		}
 		var err error

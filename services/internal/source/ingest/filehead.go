@@ -19,6 +19,8 @@ type FileHead struct {
 	ServerID   uint32
 	// Created is in seconds since 1970.
 	Created uint32
+	// Version is that of the server which wrote the file.
+	Version string
 	MariaDB bool
 	// InUse says that the server had not closed the file.
 	InUse bool
@@ -80,7 +82,8 @@ func readFileHead(path string) (FileHead, error) {
 func (h *FileHead) take(e *binlog.Event) (whole bool, err error) {
 	switch e.Type {
 	case binlog.FormatEvent:
-		h.ServerID, h.MariaDB = e.ServerID, bytes.Contains(e.Body, []byte("MariaDB"))
+		version, _, _ := bytes.Cut(e.Body[min(2, len(e.Body)):], []byte{0})
+		h.ServerID, h.Version, h.MariaDB = e.ServerID, string(version), bytes.Contains(version, []byte("MariaDB"))
 		return false, nil
 	case binlog.PreviousGTIDsEvent, binlog.MariaGTIDListEvent:
 		h.Previous, err = binlog.PreviousGTIDs(e)

@@ -39,14 +39,15 @@ type Files struct {
 
 // OpenFiles prepares to read files.
 func OpenFiles(ctx context.Context, cfg FilesConfig) (*Files, error) {
-	store, dialect, foldCase := &logs{ctx: ctx, copies: cfg.Files}, catalog.Dialect{MariaDB: cfg.Files[0].MariaDB}, false
+	store, dialect, foldCase := &logs{ctx: ctx, copies: cfg.Files}, catalog.DialectOfVersion(cfg.Files[0].Version), false
+	lowerNames := false
 	if cfg.MySQL != nil {
 		server, err := choose(ctx, *cfg.MySQL, nil)
 		if err != nil {
 			return nil, err
 		}
 		defer server.Close()
-		dialect, foldCase = catalog.DialectOf(server), server.FoldsCase()
+		dialect, foldCase, lowerNames = catalog.DialectOf(server), server.FoldsCase(), server.LowersNames()
 		store.connect = func(ctx context.Context) (*mysql.Server, error) { return dial(ctx, server.Config) }
 	}
 	filter, err := ParseFilter(cfg.Include, cfg.Exclude, cfg.Shards, foldCase)
@@ -58,7 +59,7 @@ func OpenFiles(ctx context.Context, cfg FilesConfig) (*Files, error) {
 		return nil, err
 	}
 	seq := newSequencer(cfg.Name, filter, dialect, store)
-	seq.until = cfg.Until
+	seq.until, seq.lowerNames = cfg.Until, lowerNames
 	if d := &seq.tables.definitions; schema != nil && cfg.SchemaAtEnd {
 		d.atEnd = func() (*catalog.Catalog, error) {
 			again, err := readSchema(cfg.Schema, dialect) // each use reverts it

@@ -43,6 +43,10 @@ func (s *sequencer) announce(e *binlog.Event, st *logged) error {
 		return s.addNotice(e, change.Statement, change.Name{}, "a statement was logged without its rows, and may have changed any table")
 	case statement.XACommit:
 		return s.commitPrepared(e, st.Text)
+	case statement.Foreign:
+		s.followDDL(st)
+		st.Text = "DDL of a kind that this release does not know may have changed this table"
+		return s.announceEach(e, change.Statement, st)
 	case statement.Ignored:
 		s.followDDL(st)
 	default:

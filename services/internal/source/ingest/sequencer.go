@@ -51,10 +51,12 @@ type sequencer struct {
 	serverID     uint32
 	retention    time.Duration
 	dialect      catalog.Dialect
-	logs         *logs
-	log          log
-	sink         Sink
-	probes       <-chan probe
+	// lowerNames says that table maps have lower case, whatever statements have.
+	lowerNames bool
+	logs       *logs
+	log        log
+	sink       Sink
+	probes     <-chan probe
 
 	epoch uint64
 	since change.Micros

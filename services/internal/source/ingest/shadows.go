@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -92,7 +91,7 @@ func (all shadows) swaps(st *logged, filter change.Filter) map[change.Name]strin
 }
 
 func alterText(name change.Name, alterations []string) string {
-	alter := fmt.Sprintf("ALTER TABLE %s.%s ", mysql.QuoteName(name.Database), mysql.QuoteName(name.Table))
+	alter := "ALTER TABLE " + mysql.QuoteTable(name) + " "
 	// On a line of its own, the semicolon cannot fall into a comment.
 	return alter + strings.Join(alterations, "\n;\n"+alter)
 }

@@ -22,10 +22,10 @@ func (s *sequencer) read(e *binlog.Event) (*logged, error) {
 	if e.Type != binlog.QueryEvent && e.Type != binlog.ExecuteLoadEvent {
 		return nil, nil
 	}
-	return &s.logged, s.logged.parse(e, s.dialect)
+	return &s.logged, s.logged.parse(e, s.dialect.MariaDB, s.lowerNames)
 }
 
-func (l *logged) parse(e *binlog.Event, dialect catalog.Dialect) error {
+func (l *logged) parse(e *binlog.Event, mariaDB, lowerNames bool) error {
 	var query binlog.Query
 	if err := query.Parse(e); err != nil {
 		return damaged(err)
@@ -40,30 +40,29 @@ func (l *logged) parse(e *binlog.Event, dialect catalog.Dialect) error {
 	}
 	l.ddl = catalog.DDL{SQL: sql, Database: string(query.Database), Session: session}
 	mode := session.SQLMode
-	if dialect.MariaDB {
+	if mariaDB {
 		mode |= statement.MariaDB
 	}
 	l.Statement = statement.Classify(sql, l.ddl.Database, mode)
-	if dialect.LowerNames {
-		for i := range l.Names {
-			lower(&l.Names[i])
+	if lowerNames {
+		for i, name := range l.Names {
+			l.Names[i] = lowered(name)
 		}
-		for i := range l.Renames {
-			lower(&l.Renames[i].From)
-			lower(&l.Renames[i].To)
+		for i, r := range l.Renames {
+			l.Renames[i] = statement.Rename{From: lowered(r.From), To: lowered(r.To)}
 		}
 	}
 	return nil
 }
 
-func lower(n *change.Name) {
-	n.Database, n.Table = strings.ToLower(n.Database), strings.ToLower(n.Table)
+func lowered(n change.Name) change.Name {
+	return change.Name{Database: strings.ToLower(n.Database), Table: strings.ToLower(n.Table)}
 }
 
 // mayDefine reports whether the catalogue has to see the statement.
 func (l *logged) mayDefine() bool {
 	switch l.Kind {
-	case statement.DDL, statement.Unlogged, statement.Unknown, statement.Ignored:
+	case statement.DDL, statement.Unlogged, statement.Unknown, statement.Foreign, statement.Ignored:
 		return len(l.ddl.SQL) > 0
 	default:
 		return false

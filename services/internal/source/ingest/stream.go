@@ -72,7 +72,7 @@ func (s *Source) position(ctx context.Context, from State) (*stream, error) {
 	cp := from.Checkpoint
 	st := &stream{sequencer: newSequencer(s.cfg.Name, s.filter, s.dialect(), &logs{ctx: ctx, connect: s.connect, copies: s.copies}), source: s}
 	st.host, st.serverUUID, st.serverID, st.retention = s.server.Address, s.server.ID(), s.server.ServerID(), s.retention
-	st.acceptedGaps = s.cfg.AcceptGaps
+	st.acceptedGaps, st.lowerNames = s.cfg.AcceptGaps, s.server.LowersNames()
 	st.clock = clock{time: change.Micros(cp.GetTime()), watermark: change.Micros(cp.GetWatermark()), alarm: s.OnClockLead}
 	var err error
 	if st.clock.primary, err = s.server.IsPrimary(); err != nil {

@@ -79,9 +79,9 @@ func (ts *tables) apply(st *logged) {
 	} else if len(changed) > 0 {
 		names := map[change.Name]bool{}
 		for _, name := range changed {
-			names[name] = true
+			names[lowered(name)] = true // the catalogue may fold case where table maps keep it
 		}
-		maps.DeleteFunc(ts.compiled, func(_ string, t *table) bool { return names[t.name] })
+		maps.DeleteFunc(ts.compiled, func(_ string, t *table) bool { return names[lowered(t.name)] })
 	}
 }
 

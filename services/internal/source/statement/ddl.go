@@ -80,7 +80,7 @@ func (p *parser) otherObject(onIndex, onDatabase, onView Action) Kind {
 		p.skipCondition()
 		return p.namedDatabase()
 	case !p.Is(otherObjects...):
-		return Unknown
+		return p.foreign()
 	}
 	if p.Is("ALGORITHM", "DEFINER", "SQL") {
 		for p.Kind != lex.EndOfText && !p.Is("VIEW", "TRIGGER", "EVENT", "PROCEDURE", "FUNCTION", "PACKAGE") {
@@ -175,9 +175,23 @@ func (p *parser) alter() Kind {
 	case p.Accept("DATABASE", "SCHEMA"):
 		p.head.Action, p.head.Rest = AlterDatabase, p.Lexer
 		return p.alterDatabase()
+	case p.Is(otherObjects...):
+		return Ignored
 	default:
-		return kindIf(p.Is(otherObjects...), Ignored)
+		return p.foreign()
 	}
+}
+
+// foreign looks for a table behind words that are not known, as in CREATE EXTERNAL TABLE.
+func (p *parser) foreign() Kind {
+	const mostWords = 4
+	for range mostWords {
+		if p.Accept("TABLE") {
+			return kindIf(p.begin(AlterTable), Foreign)
+		}
+		p.Advance()
+	}
+	return Foreign
 }
 
 func (p *parser) alterDatabase() Kind {

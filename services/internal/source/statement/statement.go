@@ -37,12 +37,15 @@ const (
 	DML
 	// Ignored changes neither rows nor the shape of a table.
 	Ignored
+	// Foreign is a CREATE, ALTER or DROP of a kind that is not known. It concerns
+	// no table but the one in Names, if there is one.
+	Foreign
 )
 
 var kindNames = [...]string{
 	Unknown: "Unknown", Begin: "Begin", Commit: "Commit", Rollback: "Rollback", Savepoint: "Savepoint",
 	RollbackTo: "RollbackTo", XAStart: "XAStart", XAEnd: "XAEnd", XACommit: "XACommit", XARollback: "XARollback",
-	DDL: "DDL", Truncate: "Truncate", Unlogged: "Unlogged", DML: "DML", Ignored: "Ignored",
+	DDL: "DDL", Truncate: "Truncate", Unlogged: "Unlogged", DML: "DML", Ignored: "Ignored", Foreign: "Foreign",
 }
 
 func (k Kind) String() string {
@@ -60,7 +63,7 @@ type Statement struct {
 	// target if there is plainly only one, though a trigger may write elsewhere.
 	Names []change.Name
 	// Text is the statement without secrets, or the xid of an XA statement. It
-	// is empty for Begin, Commit and Rollback, and for Ignored and Unknown,
+	// is empty for Begin, Commit and Rollback, and for Ignored, Foreign and Unknown,
 	// which may hold passwords.
 	Text string
 	// OpensTransaction marks CREATE TABLE ... START TRANSACTION, which takes
@@ -109,6 +112,8 @@ func Dissect(sql []byte, defaultDatabase string, sqlMode uint64) (Statement, Hea
 		s.Names, s.Text = p.names, string(sql)
 	case Savepoint, RollbackTo:
 		s.Savepoint, s.Text = strings.ToLower(p.savepoint), string(sql)
+	case Foreign:
+		s.Names = p.names
 	case XAStart, XAEnd, XACommit, XARollback:
 		s.Text = p.xid(sql)
 	default:

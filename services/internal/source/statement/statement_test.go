@@ -125,9 +125,13 @@ var examples = map[Kind][]example{
 		{sql: ""},
 		{sql: "# only a comment"},
 	},
+	Foreign: {
+		{sql: "CREATE WIDGET w PASSWORD 'x'"},
+		{sql: "DROP MASKING POLICY p"},
+		{sql: "CREATE EXTERNAL TABLE IF NOT EXISTS t (v INT)", names: "d.t"},
+	},
 	Unknown: {
 		{sql: "FROBNICATE t"},
-		{sql: "CREATE WIDGET w PASSWORD 'x'"},
 		{sql: "SET @a = 1"},
 		{sql: "ALTER TABLE"},
 		{sql: "DROP TABLE a, `b"},
@@ -141,7 +145,7 @@ func TestClassify(t *testing.T) {
 	for kind, list := range examples {
 		for _, e := range list {
 			got, text := Classify([]byte(e.sql), "d", e.mode), e.sql
-			if slices.Contains([]Kind{Begin, Commit, Rollback, Ignored, Unknown}, kind) {
+			if slices.Contains([]Kind{Begin, Commit, Rollback, Ignored, Foreign, Unknown}, kind) {
 				text = ""
 			}
 			var names []string
@@ -243,6 +247,10 @@ func FuzzClassify(f *testing.F) {
 			again := Classify([]byte(got.Text), "d", mode)
 			if len(got.Names) == 0 || again.Text != got.Text || !slices.Equal(again.Names, got.Names) {
 				t.Fatalf("%+v is published as %+v", got, again)
+			}
+		case Foreign:
+			if got.Text != "" {
+				t.Fatalf("a statement that may hold a password has the text %q", got.Text)
 			}
 		case Ignored, Unknown:
 			if got.Text != "" || got.Names != nil {
