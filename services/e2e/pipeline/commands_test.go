@@ -65,7 +65,7 @@ func TestCheckListsEveryProblemAndItsFixesWork(t *testing.T) {
 
 	out, code := runCommand(t, nil, append(args, "--clickhouse", strings.Replace(p.clickhouse.URL(p.name), p.clickhouse.Password, "x", 1))...)
 	expectPhrases(t, out, "binlog_format is 'MIXED'", "lacks REPLICATION SLAVE", "lacks REPLICATION CLIENT",
-		"could expire a checkpoint", "cleanup.policy=compact", "the password is wrong", "transactional-id", p.name+"-loader", "Problems: 5.")
+		"could expire a checkpoint", "cleanup.policy=compact", "the password is wrong", "transactional-id", p.name+"-loader", "lacks SELECT on the tables", "Problems: 6.")
 	if code != 1 {
 		t.Errorf("the exit code is %d", code)
 	}
