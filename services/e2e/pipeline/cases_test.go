@@ -1,8 +1,11 @@
 package pipeline_test
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"maps"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -207,7 +210,7 @@ func TestCasesWithARestartAfterEachLine(t *testing.T) {
 	for _, name := range names {
 		p.exec("CREATE DATABASE " + p.caseDatabase(name))
 		sessions = append(sessions, p.session(p.caseDatabase(name)))
-		scripts = append(scripts, slices.DeleteFunc(strings.Split(strings.TrimSpace(all[name].SQL), "\n"), func(line string) bool { return strings.HasPrefix(line, "--") }))
+		scripts = append(scripts, statementsOf(all[name]))
 	}
 	for line := 0; slices.ContainsFunc(scripts, func(s []string) bool { return line < len(s) }); line++ {
 		for i, script := range scripts {
@@ -225,6 +228,63 @@ func TestCasesWithARestartAfterEachLine(t *testing.T) {
 		p.expectCase(e, name, all[name])
 	}
 	p.expectQuery("SELECT countIf(op = 'GAP'), countIf(statement LIKE 'ALTER TABLE %shadow%ADD b INT%') FROM @.history", "0\t1")
+}
+
+// cutAfter passes on what a server sends until a word has been among it.
+func cutAfter(word string, cut chan<- struct{}) func(io.Writer, net.Conn) {
+	return func(client io.Writer, server net.Conn) {
+		for chunk := make([]byte, 1<<16); ; {
+			n, err := server.Read(chunk)
+			if at := bytes.Index(chunk[:n], []byte(word)); at >= 0 {
+				const checksumSize = 4
+				_, _ = client.Write(chunk[:min(n, at+len(word)+checksumSize)])
+				close(cut)
+				return
+			}
+			if _, _ = client.Write(chunk[:n]); err != nil {
+				return
+			}
+		}
+	}
+}
+
+func TestCasesUnderAKilledALaggingAndADisconnectedReader(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{Stock: true, GTID: true}))
+	all, cut := loadCases(t, "schema", "transactions"), make(chan struct{})
+	address := relay(t, func() string { return p.mysql.Addr }, cutAfter("SAVEPOINT `s`", cut))
+	capture := p.capture("--source", strings.Replace(p.mysql.SourceURL(), p.mysql.Addr, address, 1))
+	names := []string{"savepoint-inside-transaction", "column-reordered"}
+	p.runCase(all[names[0]])
+	<-cut
+	capture.Kill()
+	p.runCase(all[names[1]])
+	p.capture()
+	p.loader()
+	if p.mysql.Flavour == testbed.MySQL84 || p.mysql.Flavour == testbed.MySQL9 {
+		names = append(names, "tagged-gtid")
+		p.exec("CREATE DATABASE " + p.caseDatabase(names[2]))
+		session := p.session(p.caseDatabase(names[2]))
+		for _, line := range statementsOf(all[names[2]]) {
+			if session.exec(line); strings.HasPrefix(line, "INSERT") {
+				p.awaitCapture()
+				var dump int
+				must(t, p.mysql.DB.QueryRowContext(t.Context(), "SELECT MAX(id) FROM information_schema.processlist WHERE command = 'Binlog Dump'").Scan(&dump))
+				p.exec(fmt.Sprint("KILL ", dump))
+			}
+		}
+	}
+	e := p.gather()
+	must(t, e.check())
+	for _, name := range names {
+		p.expectCase(e, name, all[name])
+	}
+	p.expectQuery("SELECT uniqExact(uow) FROM @.history WHERE database LIKE '%savepoint%' AND op = 'INSERT'", "1")
+}
+
+// statementsOf splits a case that has one statement on each line.
+func statementsOf(c oracle.Case) []string {
+	return slices.DeleteFunc(strings.Split(strings.TrimSpace(c.SQL), "\n"), func(line string) bool { return strings.HasPrefix(line, "--") })
 }
 
 func TestACascadeCountsOnlyWhenAParentIsDeletedOrRekeyed(t *testing.T) {
