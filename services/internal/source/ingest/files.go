@@ -59,6 +59,7 @@ func OpenFiles(ctx context.Context, cfg FilesConfig) (*Files, error) {
 		return nil, err
 	}
 	seq := newSequencer(cfg.Name, filter, dialect, store)
+	seq.tables.remedy = "Give a dump from before the files with --schema FILE, or the server that wrote them with --source URL"
 	seq.until, seq.lowerNames = cfg.Until, lowerNames
 	if d := &seq.tables.definitions; schema != nil && cfg.SchemaAtEnd {
 		d.atEnd = func() (*catalog.Catalog, error) {

@@ -72,6 +72,7 @@ func (s *Source) position(ctx context.Context, from State) (*stream, error) {
 	cp := from.Checkpoint
 	st := &stream{sequencer: newSequencer(s.cfg.Name, s.filter, s.dialect(), &logs{ctx: ctx, connect: s.connect, copies: s.copies}), source: s}
 	st.host, st.serverUUID, st.serverID, st.retention = s.server.Address, s.server.ID(), s.server.ServerID(), s.retention
+	st.tables.remedy = "Give its CREATE TABLE statement as it was here with --schema FILE (one that was given before counts only if it has changed since)"
 	st.acceptedGaps, st.lowerNames = s.cfg.AcceptGaps, s.server.LowersNames()
 	st.clock = clock{time: change.Micros(cp.GetTime()), watermark: change.Micros(cp.GetWatermark()), alarm: s.OnClockLead}
 	var err error

@@ -43,6 +43,8 @@ type tables struct {
 	cachedBytes int
 	// incomplete says that the server may have definitions that the catalogue lacks.
 	incomplete bool
+	// remedy says how to supply a definition.
+	remedy string
 	// unproved are the tables that are not worth asking for again before their next DDL.
 	unproved map[change.Name]bool
 }
@@ -171,8 +173,7 @@ func (ts *tables) plan(name change.Name, description []byte, at binlog.Place, ah
 	if fillErr != nil {
 		still = fmt.Errorf("%w; the log cannot be searched for later DDL: %s", still, fillErr.Error())
 	}
-	return nil, unreadable("the log does not name the columns of %s, and they cannot be proved for this place (%w). "+
-		"Give its CREATE TABLE statement as it was here with --schema FILE (one that was given before counts only if it has changed since), or leave it out with --exclude", name, still)
+	return nil, unreadable("the log does not name the columns of %s, and they cannot be proved for this place (%w). %s, or leave it out with --exclude", name, still, ts.remedy)
 }
 
 // distrust forgets what the log has shown to be wrong.
