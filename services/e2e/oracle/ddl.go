@@ -16,7 +16,8 @@ import (
 // same seed on the same server gives the same statements.
 type RandomDDL struct {
 	// Tame leaves out cascades, which change rows unlogged, and what the log alone
-	// often cannot prove: USING HASH, and labels beyond ASCII or with a question mark.
+	// often cannot prove: USING HASH, MariaDB's DROP CONSTRAINT of a key, and labels
+	// beyond ASCII or with a question mark.
 	Tame bool
 
 	random  *rand.Rand
@@ -195,7 +196,11 @@ func (g *RandomDDL) clause() string {
 	case n < 72:
 		return "ADD " + g.constraint()
 	case n < 79:
-		return g.pick("DROP INDEX ", "DROP KEY ", "DROP CONSTRAINT ") + ifExists + g.name(g.indexes)
+		byConstraint := "DROP CONSTRAINT "
+		if g.Tame && g.mariaDB {
+			byConstraint = "DROP KEY "
+		}
+		return g.pick("DROP INDEX ", "DROP KEY ", byConstraint) + ifExists + g.name(g.indexes)
 	case n < 83:
 		return "DROP PRIMARY KEY"
 	case n < 86:

@@ -110,7 +110,8 @@ func (c *Catalog) create(s *step) {
 		return
 	}
 	created, err := c.created(s)
-	if s.Conditional && old.unknown() {
+	// MariaDB logs the statement only if it created the table.
+	if s.Conditional && old.unknown() && !c.dialect.MariaDB {
 		created, err = entry{keys: unionOfKeys(old.keys, created.keys)}, errors.New("a table of that name may have existed already")
 	}
 	if s.err = err; err != nil {

@@ -173,7 +173,7 @@ func (c *Catalog) decode(compressed []byte) error {
 			switch {
 			case t == nil:
 				c.unlist(name)
-			case t.Shape < 0 || t.Shape >= len(shapes) || t.Shape > 0 && t.Why != "",
+			case table == "", t.Shape < 0 || t.Shape >= len(shapes) || t.Shape > 0 && t.Why != "",
 				slices.ContainsFunc(t.Keys, func(k foreignKey) bool { return len(k.Columns) == 0 }):
 				return fmt.Errorf("the entry of %s is impossible", name)
 			default:
