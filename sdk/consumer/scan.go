@@ -67,12 +67,13 @@ func Scan(ctx context.Context, connection []kgo.Opt, r Range, visit func(*kgo.Re
 			return fmt.Errorf("read %s: %w", r.Topic, err)
 		}
 		for record := range fetches.RecordsAll() {
-			if record.Offset < r.End && !record.Attrs.IsControl() {
+			offset := record.Offset // visit may recycle the record
+			if offset < r.End && !record.Attrs.IsControl() {
 				if err := visit(record); err != nil {
 					return err
 				}
 			}
-			if record.Offset >= r.End-1 {
+			if offset >= r.End-1 {
 				return nil
 			}
 		}
