@@ -109,7 +109,9 @@ type Change struct {
 	// Statement is a notice's SQL text or its explanation, or the SQL that made a
 	// row change where the server logs it. It is valid UTF-8.
 	Statement string
-	Origin    Origin
+	// Effect is set in a DDL notice.
+	Effect *Effect
+	Origin Origin
 }
 
 // Row returns the image that names the row: After, or Before for a Delete.

@@ -69,7 +69,7 @@ func (p *publisher) saveCatalog(ctx context.Context, cp *tidemarkv1.Checkpoint) 
 func (p *publisher) savePieces(ctx context.Context, key string, data []byte) (*tidemarkv1.Pieces, error) {
 	pieces := new(tidemarkv1.Pieces)
 	for piece := range slices.Chunk(data, catalogPieceBytes) {
-		batch, err := messageBatch(p.state, pieceKey(key, pieces.Count), &tidemarkv1.CatalogPiece{Data: piece})
+		batch, err := messageBatch(p.state, pieceKey(key, pieces.Count), &tidemarkv1.Piece{Data: piece})
 		if err == nil {
 			err = p.producer.Send(ctx, batch)
 		}

@@ -90,7 +90,7 @@ func (s *state) withCatalog(ctx context.Context, cp *tidemarkv1.Checkpoint) (fro
 func (s *state) join(ctx context.Context, key string, pieces *tidemarkv1.Pieces, cp *tidemarkv1.Checkpoint) (data []byte, err error) {
 	found, window := int64(0), consumer.Range{Topic: s.topic, Start: pieces.GetFirstOffset(), End: pieces.GetFirstOffset() + pieces.GetCount()}
 	err = consumer.Scan(ctx, s.connection, window, func(r *kgo.Record) error {
-		piece := new(tidemarkv1.CatalogPiece)
+		piece := new(tidemarkv1.Piece)
 		if string(r.Key) == pieceKey(key, found) && topic.ReadMessage(r, piece) == nil {
 			data, found = append(data, piece.GetData()...), found+1
 		}

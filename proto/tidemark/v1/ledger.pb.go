@@ -39,8 +39,14 @@ type LedgerEntry struct {
 	// The shapes of the captured tables that DDL changed, in order. With
 	// all_shapes they begin with those of every captured table, as at each start
 	// and once an hour, and replace what was known.
-	Shapes        []*Shape `protobuf:"bytes,8,rep,name=shapes,proto3" json:"shapes,omitempty"`
-	AllShapes     bool     `protobuf:"varint,9,opt,name=all_shapes,json=allShapes,proto3" json:"all_shapes,omitempty"`
+	Shapes    []*Shape `protobuf:"bytes,8,rep,name=shapes,proto3" json:"shapes,omitempty"`
+	AllShapes bool     `protobuf:"varint,9,opt,name=all_shapes,json=allShapes,proto3" json:"all_shapes,omitempty"`
+	// The snapshots whose state or problem changed, in order. With all_snapshots
+	// they begin with every one that is queued or running, as at each start and once
+	// an hour. The checkpoint has the progress of those that run.
+	Snapshots     []*Snapshot       `protobuf:"bytes,10,rep,name=snapshots,proto3" json:"snapshots,omitempty"`
+	AllSnapshots  bool              `protobuf:"varint,11,opt,name=all_snapshots,json=allSnapshots,proto3" json:"all_snapshots,omitempty"`
+	Answers       []*SnapshotAnswer `protobuf:"bytes,12,rep,name=answers,proto3" json:"answers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -136,6 +142,27 @@ func (x *LedgerEntry) GetAllShapes() bool {
 		return x.AllShapes
 	}
 	return false
+}
+
+func (x *LedgerEntry) GetSnapshots() []*Snapshot {
+	if x != nil {
+		return x.Snapshots
+	}
+	return nil
+}
+
+func (x *LedgerEntry) GetAllSnapshots() bool {
+	if x != nil {
+		return x.AllSnapshots
+	}
+	return false
+}
+
+func (x *LedgerEntry) GetAnswers() []*SnapshotAnswer {
+	if x != nil {
+		return x.Answers
+	}
+	return nil
 }
 
 // Shape is the columns and the key that some physical tables have.
@@ -289,58 +316,6 @@ func (x *Selection) GetShards() []string {
 	return nil
 }
 
-type TableName struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Database      string                 `protobuf:"bytes,1,opt,name=database,proto3" json:"database,omitempty"`
-	Table         string                 `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *TableName) Reset() {
-	*x = TableName{}
-	mi := &file_tidemark_v1_ledger_proto_msgTypes[3]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *TableName) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*TableName) ProtoMessage() {}
-
-func (x *TableName) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_ledger_proto_msgTypes[3]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use TableName.ProtoReflect.Descriptor instead.
-func (*TableName) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{3}
-}
-
-func (x *TableName) GetDatabase() string {
-	if x != nil {
-		return x.Database
-	}
-	return ""
-}
-
-func (x *TableName) GetTable() string {
-	if x != nil {
-		return x.Table
-	}
-	return ""
-}
-
 // PartitionRange says where an entry's records are. Other sources' records may
 // lie between them.
 type PartitionRange struct {
@@ -356,7 +331,7 @@ type PartitionRange struct {
 
 func (x *PartitionRange) Reset() {
 	*x = PartitionRange{}
-	mi := &file_tidemark_v1_ledger_proto_msgTypes[4]
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -368,7 +343,7 @@ func (x *PartitionRange) String() string {
 func (*PartitionRange) ProtoMessage() {}
 
 func (x *PartitionRange) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_ledger_proto_msgTypes[4]
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -381,7 +356,7 @@ func (x *PartitionRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionRange.ProtoReflect.Descriptor instead.
 func (*PartitionRange) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{4}
+	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *PartitionRange) GetTopic() string {
@@ -430,15 +405,17 @@ type TableTally struct {
 	FirstTime   int64                  `protobuf:"varint,6,opt,name=first_time,json=firstTime,proto3" json:"first_time,omitempty"`
 	LastTime    int64                  `protobuf:"varint,7,opt,name=last_time,json=lastTime,proto3" json:"last_time,omitempty"`
 	// How many of the changes are STATEMENT notices, and how many GAP notices.
-	Statements    uint64 `protobuf:"varint,8,opt,name=statements,proto3" json:"statements,omitempty"`
-	Gaps          uint64 `protobuf:"varint,9,opt,name=gaps,proto3" json:"gaps,omitempty"`
+	Statements uint64 `protobuf:"varint,8,opt,name=statements,proto3" json:"statements,omitempty"`
+	Gaps       uint64 `protobuf:"varint,9,opt,name=gaps,proto3" json:"gaps,omitempty"`
+	// How many are inserts or updates whose new row lacks columns.
+	Partials      uint64 `protobuf:"varint,10,opt,name=partials,proto3" json:"partials,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TableTally) Reset() {
 	*x = TableTally{}
-	mi := &file_tidemark_v1_ledger_proto_msgTypes[5]
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -450,7 +427,7 @@ func (x *TableTally) String() string {
 func (*TableTally) ProtoMessage() {}
 
 func (x *TableTally) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_ledger_proto_msgTypes[5]
+	mi := &file_tidemark_v1_ledger_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -463,7 +440,7 @@ func (x *TableTally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableTally.ProtoReflect.Descriptor instead.
 func (*TableTally) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{5}
+	return file_tidemark_v1_ledger_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *TableTally) GetDatabase() string {
@@ -529,11 +506,18 @@ func (x *TableTally) GetGaps() uint64 {
 	return 0
 }
 
+func (x *TableTally) GetPartials() uint64 {
+	if x != nil {
+		return x.Partials
+	}
+	return 0
+}
+
 var File_tidemark_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_tidemark_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"\x18tidemark/v1/ledger.proto\x12\vtidemark.v1\x1a\x17tidemark/v1/state.proto\"\x88\x03\n" +
+	"\x18tidemark/v1/ledger.proto\x12\vtidemark.v1\x1a\x1atidemark/v1/snapshot.proto\x1a\x17tidemark/v1/state.proto\"\x99\x04\n" +
 	"\vLedgerEntry\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1b\n" +
 	"\tfirst_gsn\x18\x02 \x01(\x04R\bfirstGsn\x127\n" +
@@ -548,7 +532,11 @@ const file_tidemark_v1_ledger_proto_rawDesc = "" +
 	"\tselection\x18\a \x01(\v2\x16.tidemark.v1.SelectionR\tselection\x12*\n" +
 	"\x06shapes\x18\b \x03(\v2\x12.tidemark.v1.ShapeR\x06shapes\x12\x1d\n" +
 	"\n" +
-	"all_shapes\x18\t \x01(\bR\tallShapes\"i\n" +
+	"all_shapes\x18\t \x01(\bR\tallShapes\x123\n" +
+	"\tsnapshots\x18\n" +
+	" \x03(\v2\x15.tidemark.v1.SnapshotR\tsnapshots\x12#\n" +
+	"\rall_snapshots\x18\v \x01(\bR\fallSnapshots\x125\n" +
+	"\aanswers\x18\f \x03(\v2\x1b.tidemark.v1.SnapshotAnswerR\aanswers\"i\n" +
 	"\x05Shape\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\x06R\x06digest\x12\x18\n" +
 	"\acolumns\x18\x02 \x03(\tR\acolumns\x12.\n" +
@@ -563,17 +551,14 @@ const file_tidemark_v1_ledger_proto_rawDesc = "" +
 	"\x06shards\x18\x06 \x03(\tR\x06shards\x1a=\n" +
 	"\x0fTopicNamesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"=\n" +
-	"\tTableName\x12\x1a\n" +
-	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12\x14\n" +
-	"\x05table\x18\x02 \x01(\tR\x05table\"\x9e\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9e\x01\n" +
 	"\x0ePartitionRange\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\x05R\tpartition\x12!\n" +
 	"\ffirst_offset\x18\x03 \x01(\x03R\vfirstOffset\x12\x1f\n" +
 	"\vlast_offset\x18\x04 \x01(\x03R\n" +
 	"lastOffset\x12\x14\n" +
-	"\x05count\x18\x05 \x01(\x04R\x05count\"\x88\x02\n" +
+	"\x05count\x18\x05 \x01(\x04R\x05count\"\xa4\x02\n" +
 	"\n" +
 	"TableTally\x12\x1a\n" +
 	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12\x14\n" +
@@ -588,7 +573,9 @@ const file_tidemark_v1_ledger_proto_rawDesc = "" +
 	"\n" +
 	"statements\x18\b \x01(\x04R\n" +
 	"statements\x12\x12\n" +
-	"\x04gaps\x18\t \x01(\x04R\x04gapsB?Z=github.com/tidemark-cdc/tidemark/proto/tidemark/v1;tidemarkv1b\x06proto3"
+	"\x04gaps\x18\t \x01(\x04R\x04gaps\x12\x1a\n" +
+	"\bpartials\x18\n" +
+	" \x01(\x04R\bpartialsB?Z=github.com/tidemark-cdc/tidemark/proto/tidemark/v1;tidemarkv1b\x06proto3"
 
 var (
 	file_tidemark_v1_ledger_proto_rawDescOnce sync.Once
@@ -602,31 +589,35 @@ func file_tidemark_v1_ledger_proto_rawDescGZIP() []byte {
 	return file_tidemark_v1_ledger_proto_rawDescData
 }
 
-var file_tidemark_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_tidemark_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_tidemark_v1_ledger_proto_goTypes = []any{
 	(*LedgerEntry)(nil),    // 0: tidemark.v1.LedgerEntry
 	(*Shape)(nil),          // 1: tidemark.v1.Shape
 	(*Selection)(nil),      // 2: tidemark.v1.Selection
-	(*TableName)(nil),      // 3: tidemark.v1.TableName
-	(*PartitionRange)(nil), // 4: tidemark.v1.PartitionRange
-	(*TableTally)(nil),     // 5: tidemark.v1.TableTally
-	nil,                    // 6: tidemark.v1.Selection.TopicNamesEntry
-	(*Checkpoint)(nil),     // 7: tidemark.v1.Checkpoint
+	(*PartitionRange)(nil), // 3: tidemark.v1.PartitionRange
+	(*TableTally)(nil),     // 4: tidemark.v1.TableTally
+	nil,                    // 5: tidemark.v1.Selection.TopicNamesEntry
+	(*Checkpoint)(nil),     // 6: tidemark.v1.Checkpoint
+	(*Snapshot)(nil),       // 7: tidemark.v1.Snapshot
+	(*SnapshotAnswer)(nil), // 8: tidemark.v1.SnapshotAnswer
+	(*TableName)(nil),      // 9: tidemark.v1.TableName
 }
 var file_tidemark_v1_ledger_proto_depIdxs = []int32{
-	7, // 0: tidemark.v1.LedgerEntry.checkpoint:type_name -> tidemark.v1.Checkpoint
-	4, // 1: tidemark.v1.LedgerEntry.partitions:type_name -> tidemark.v1.PartitionRange
-	5, // 2: tidemark.v1.LedgerEntry.tables:type_name -> tidemark.v1.TableTally
-	2, // 3: tidemark.v1.LedgerEntry.selection:type_name -> tidemark.v1.Selection
-	1, // 4: tidemark.v1.LedgerEntry.shapes:type_name -> tidemark.v1.Shape
-	3, // 5: tidemark.v1.Shape.shards:type_name -> tidemark.v1.TableName
-	3, // 6: tidemark.v1.Selection.tables:type_name -> tidemark.v1.TableName
-	6, // 7: tidemark.v1.Selection.topic_names:type_name -> tidemark.v1.Selection.TopicNamesEntry
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	6,  // 0: tidemark.v1.LedgerEntry.checkpoint:type_name -> tidemark.v1.Checkpoint
+	3,  // 1: tidemark.v1.LedgerEntry.partitions:type_name -> tidemark.v1.PartitionRange
+	4,  // 2: tidemark.v1.LedgerEntry.tables:type_name -> tidemark.v1.TableTally
+	2,  // 3: tidemark.v1.LedgerEntry.selection:type_name -> tidemark.v1.Selection
+	1,  // 4: tidemark.v1.LedgerEntry.shapes:type_name -> tidemark.v1.Shape
+	7,  // 5: tidemark.v1.LedgerEntry.snapshots:type_name -> tidemark.v1.Snapshot
+	8,  // 6: tidemark.v1.LedgerEntry.answers:type_name -> tidemark.v1.SnapshotAnswer
+	9,  // 7: tidemark.v1.Shape.shards:type_name -> tidemark.v1.TableName
+	9,  // 8: tidemark.v1.Selection.tables:type_name -> tidemark.v1.TableName
+	5,  // 9: tidemark.v1.Selection.topic_names:type_name -> tidemark.v1.Selection.TopicNamesEntry
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_tidemark_v1_ledger_proto_init() }
@@ -634,6 +625,7 @@ func file_tidemark_v1_ledger_proto_init() {
 	if File_tidemark_v1_ledger_proto != nil {
 		return
 	}
+	file_tidemark_v1_snapshot_proto_init()
 	file_tidemark_v1_state_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -641,7 +633,7 @@ func file_tidemark_v1_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tidemark_v1_ledger_proto_rawDesc), len(file_tidemark_v1_ledger_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

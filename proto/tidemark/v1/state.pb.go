@@ -60,7 +60,12 @@ type Checkpoint struct {
 	LogRetentionSeconds int64 `protobuf:"varint,16,opt,name=log_retention_seconds,json=logRetentionSeconds,proto3" json:"log_retention_seconds,omitempty"`
 	// Set in a source's last checkpoint: an operator stated that the source has
 	// no change after this instant.
-	Retired       int64 `protobuf:"varint,17,opt,name=retired,proto3" json:"retired,omitempty"`
+	Retired int64 `protobuf:"varint,17,opt,name=retired,proto3" json:"retired,omitempty"`
+	// Where the state topic holds the SnapshotQueue.
+	SnapshotQueue *Pieces           `protobuf:"bytes,18,opt,name=snapshot_queue,json=snapshotQueue,proto3" json:"snapshot_queue,omitempty"`
+	Snapshots     *SnapshotProgress `protobuf:"bytes,19,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
+	// The physical tables that requests have added to the source's patterns.
+	Added         []*TableName `protobuf:"bytes,20,rep,name=added,proto3" json:"added,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -214,6 +219,98 @@ func (x *Checkpoint) GetRetired() int64 {
 	return 0
 }
 
+func (x *Checkpoint) GetSnapshotQueue() *Pieces {
+	if x != nil {
+		return x.SnapshotQueue
+	}
+	return nil
+}
+
+func (x *Checkpoint) GetSnapshots() *SnapshotProgress {
+	if x != nil {
+		return x.Snapshots
+	}
+	return nil
+}
+
+func (x *Checkpoint) GetAdded() []*TableName {
+	if x != nil {
+		return x.Added
+	}
+	return nil
+}
+
+// SnapshotProgress is what has happened since the queue was stored.
+type SnapshotProgress struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many have left the front of the queue.
+	Taken      uint32      `protobuf:"varint,1,opt,name=taken,proto3" json:"taken,omitempty"`
+	Running    []*Snapshot `protobuf:"bytes,2,rep,name=running,proto3" json:"running,omitempty"`
+	LastNumber uint64      `protobuf:"varint,3,opt,name=last_number,json=lastNumber,proto3" json:"last_number,omitempty"`
+	// The requests that are answered, and may still be in the control topic.
+	Answered      []string `protobuf:"bytes,4,rep,name=answered,proto3" json:"answered,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SnapshotProgress) Reset() {
+	*x = SnapshotProgress{}
+	mi := &file_tidemark_v1_state_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SnapshotProgress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SnapshotProgress) ProtoMessage() {}
+
+func (x *SnapshotProgress) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_state_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SnapshotProgress.ProtoReflect.Descriptor instead.
+func (*SnapshotProgress) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *SnapshotProgress) GetTaken() uint32 {
+	if x != nil {
+		return x.Taken
+	}
+	return 0
+}
+
+func (x *SnapshotProgress) GetRunning() []*Snapshot {
+	if x != nil {
+		return x.Running
+	}
+	return nil
+}
+
+func (x *SnapshotProgress) GetLastNumber() uint64 {
+	if x != nil {
+		return x.LastNumber
+	}
+	return 0
+}
+
+func (x *SnapshotProgress) GetAnswered() []string {
+	if x != nil {
+		return x.Answered
+	}
+	return nil
+}
+
 // Pieces are consecutive records of the state topic that make up one value.
 type Pieces struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -225,7 +322,7 @@ type Pieces struct {
 
 func (x *Pieces) Reset() {
 	*x = Pieces{}
-	mi := &file_tidemark_v1_state_proto_msgTypes[1]
+	mi := &file_tidemark_v1_state_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -237,7 +334,7 @@ func (x *Pieces) String() string {
 func (*Pieces) ProtoMessage() {}
 
 func (x *Pieces) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_state_proto_msgTypes[1]
+	mi := &file_tidemark_v1_state_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -250,7 +347,7 @@ func (x *Pieces) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pieces.ProtoReflect.Descriptor instead.
 func (*Pieces) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{1}
+	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Pieces) GetFirstOffset() int64 {
@@ -267,29 +364,29 @@ func (x *Pieces) GetCount() int64 {
 	return 0
 }
 
-// CatalogPiece is a record with the key "catalog/N" or "catalog-changes/N".
-type CatalogPiece struct {
+// Piece is a record with the key "catalog/N", "catalog-changes/N" or "snapshots/N".
+type Piece struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *CatalogPiece) Reset() {
-	*x = CatalogPiece{}
-	mi := &file_tidemark_v1_state_proto_msgTypes[2]
+func (x *Piece) Reset() {
+	*x = Piece{}
+	mi := &file_tidemark_v1_state_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *CatalogPiece) String() string {
+func (x *Piece) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*CatalogPiece) ProtoMessage() {}
+func (*Piece) ProtoMessage() {}
 
-func (x *CatalogPiece) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_state_proto_msgTypes[2]
+func (x *Piece) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_state_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -300,12 +397,12 @@ func (x *CatalogPiece) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use CatalogPiece.ProtoReflect.Descriptor instead.
-func (*CatalogPiece) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{2}
+// Deprecated: Use Piece.ProtoReflect.Descriptor instead.
+func (*Piece) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *CatalogPiece) GetData() []byte {
+func (x *Piece) GetData() []byte {
 	if x != nil {
 		return x.Data
 	}
@@ -328,7 +425,7 @@ type PreparedTransaction struct {
 
 func (x *PreparedTransaction) Reset() {
 	*x = PreparedTransaction{}
-	mi := &file_tidemark_v1_state_proto_msgTypes[3]
+	mi := &file_tidemark_v1_state_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -340,7 +437,7 @@ func (x *PreparedTransaction) String() string {
 func (*PreparedTransaction) ProtoMessage() {}
 
 func (x *PreparedTransaction) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_state_proto_msgTypes[3]
+	mi := &file_tidemark_v1_state_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -353,7 +450,7 @@ func (x *PreparedTransaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreparedTransaction.ProtoReflect.Descriptor instead.
 func (*PreparedTransaction) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{3}
+	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PreparedTransaction) GetXid() string {
@@ -410,7 +507,7 @@ type ShadowTable struct {
 
 func (x *ShadowTable) Reset() {
 	*x = ShadowTable{}
-	mi := &file_tidemark_v1_state_proto_msgTypes[4]
+	mi := &file_tidemark_v1_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -422,7 +519,7 @@ func (x *ShadowTable) String() string {
 func (*ShadowTable) ProtoMessage() {}
 
 func (x *ShadowTable) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_state_proto_msgTypes[4]
+	mi := &file_tidemark_v1_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -435,7 +532,7 @@ func (x *ShadowTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShadowTable.ProtoReflect.Descriptor instead.
 func (*ShadowTable) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{4}
+	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ShadowTable) GetDatabase() string {
@@ -490,7 +587,7 @@ type LogPosition struct {
 
 func (x *LogPosition) Reset() {
 	*x = LogPosition{}
-	mi := &file_tidemark_v1_state_proto_msgTypes[5]
+	mi := &file_tidemark_v1_state_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -502,7 +599,7 @@ func (x *LogPosition) String() string {
 func (*LogPosition) ProtoMessage() {}
 
 func (x *LogPosition) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_state_proto_msgTypes[5]
+	mi := &file_tidemark_v1_state_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -515,7 +612,7 @@ func (x *LogPosition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogPosition.ProtoReflect.Descriptor instead.
 func (*LogPosition) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{5}
+	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *LogPosition) GetServerUuid() string {
@@ -612,7 +709,7 @@ type UnfinishedTransaction struct {
 
 func (x *UnfinishedTransaction) Reset() {
 	*x = UnfinishedTransaction{}
-	mi := &file_tidemark_v1_state_proto_msgTypes[6]
+	mi := &file_tidemark_v1_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -624,7 +721,7 @@ func (x *UnfinishedTransaction) String() string {
 func (*UnfinishedTransaction) ProtoMessage() {}
 
 func (x *UnfinishedTransaction) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_state_proto_msgTypes[6]
+	mi := &file_tidemark_v1_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -637,7 +734,7 @@ func (x *UnfinishedTransaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnfinishedTransaction.ProtoReflect.Descriptor instead.
 func (*UnfinishedTransaction) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{6}
+	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *UnfinishedTransaction) GetChanges() uint64 {
@@ -694,7 +791,7 @@ type Routing struct {
 
 func (x *Routing) Reset() {
 	*x = Routing{}
-	mi := &file_tidemark_v1_state_proto_msgTypes[7]
+	mi := &file_tidemark_v1_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -706,7 +803,7 @@ func (x *Routing) String() string {
 func (*Routing) ProtoMessage() {}
 
 func (x *Routing) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_state_proto_msgTypes[7]
+	mi := &file_tidemark_v1_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -719,7 +816,7 @@ func (x *Routing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Routing.ProtoReflect.Descriptor instead.
 func (*Routing) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{7}
+	return file_tidemark_v1_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Routing) GetPartitions() map[string]int32 {
@@ -733,7 +830,7 @@ var File_tidemark_v1_state_proto protoreflect.FileDescriptor
 
 const file_tidemark_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x17tidemark/v1/state.proto\x12\vtidemark.v1\"\xa9\x05\n" +
+	"\x17tidemark/v1/state.proto\x12\vtidemark.v1\x1a\x1atidemark/v1/snapshot.proto\"\xd0\x06\n" +
 	"\n" +
 	"Checkpoint\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x10\n" +
@@ -755,12 +852,21 @@ const file_tidemark_v1_state_proto_rawDesc = "" +
 	"\bprepared\x18\x0e \x03(\v2 .tidemark.v1.PreparedTransactionR\bprepared\x122\n" +
 	"\ashadows\x18\x0f \x03(\v2\x18.tidemark.v1.ShadowTableR\ashadows\x122\n" +
 	"\x15log_retention_seconds\x18\x10 \x01(\x03R\x13logRetentionSeconds\x12\x18\n" +
-	"\aretired\x18\x11 \x01(\x03R\aretiredB\x11\n" +
-	"\x0f_routing_offset\"A\n" +
+	"\aretired\x18\x11 \x01(\x03R\aretired\x12:\n" +
+	"\x0esnapshot_queue\x18\x12 \x01(\v2\x13.tidemark.v1.PiecesR\rsnapshotQueue\x12;\n" +
+	"\tsnapshots\x18\x13 \x01(\v2\x1d.tidemark.v1.SnapshotProgressR\tsnapshots\x12,\n" +
+	"\x05added\x18\x14 \x03(\v2\x16.tidemark.v1.TableNameR\x05addedB\x11\n" +
+	"\x0f_routing_offset\"\x96\x01\n" +
+	"\x10SnapshotProgress\x12\x14\n" +
+	"\x05taken\x18\x01 \x01(\rR\x05taken\x12/\n" +
+	"\arunning\x18\x02 \x03(\v2\x15.tidemark.v1.SnapshotR\arunning\x12\x1f\n" +
+	"\vlast_number\x18\x03 \x01(\x04R\n" +
+	"lastNumber\x12\x1a\n" +
+	"\banswered\x18\x04 \x03(\tR\banswered\"A\n" +
 	"\x06Pieces\x12!\n" +
 	"\ffirst_offset\x18\x01 \x01(\x03R\vfirstOffset\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\x03R\x05count\"\"\n" +
-	"\fCatalogPiece\x12\x12\n" +
+	"\x05count\x18\x02 \x01(\x03R\x05count\"\x1b\n" +
+	"\x05Piece\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"\xa2\x01\n" +
 	"\x13PreparedTransaction\x12\x10\n" +
 	"\x03xid\x18\x01 \x01(\tR\x03xid\x12\x12\n" +
@@ -816,31 +922,38 @@ func file_tidemark_v1_state_proto_rawDescGZIP() []byte {
 	return file_tidemark_v1_state_proto_rawDescData
 }
 
-var file_tidemark_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_tidemark_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_tidemark_v1_state_proto_goTypes = []any{
 	(*Checkpoint)(nil),            // 0: tidemark.v1.Checkpoint
-	(*Pieces)(nil),                // 1: tidemark.v1.Pieces
-	(*CatalogPiece)(nil),          // 2: tidemark.v1.CatalogPiece
-	(*PreparedTransaction)(nil),   // 3: tidemark.v1.PreparedTransaction
-	(*ShadowTable)(nil),           // 4: tidemark.v1.ShadowTable
-	(*LogPosition)(nil),           // 5: tidemark.v1.LogPosition
-	(*UnfinishedTransaction)(nil), // 6: tidemark.v1.UnfinishedTransaction
-	(*Routing)(nil),               // 7: tidemark.v1.Routing
-	nil,                           // 8: tidemark.v1.Routing.PartitionsEntry
+	(*SnapshotProgress)(nil),      // 1: tidemark.v1.SnapshotProgress
+	(*Pieces)(nil),                // 2: tidemark.v1.Pieces
+	(*Piece)(nil),                 // 3: tidemark.v1.Piece
+	(*PreparedTransaction)(nil),   // 4: tidemark.v1.PreparedTransaction
+	(*ShadowTable)(nil),           // 5: tidemark.v1.ShadowTable
+	(*LogPosition)(nil),           // 6: tidemark.v1.LogPosition
+	(*UnfinishedTransaction)(nil), // 7: tidemark.v1.UnfinishedTransaction
+	(*Routing)(nil),               // 8: tidemark.v1.Routing
+	nil,                           // 9: tidemark.v1.Routing.PartitionsEntry
+	(*TableName)(nil),             // 10: tidemark.v1.TableName
+	(*Snapshot)(nil),              // 11: tidemark.v1.Snapshot
 }
 var file_tidemark_v1_state_proto_depIdxs = []int32{
-	5, // 0: tidemark.v1.Checkpoint.log:type_name -> tidemark.v1.LogPosition
-	6, // 1: tidemark.v1.Checkpoint.unfinished:type_name -> tidemark.v1.UnfinishedTransaction
-	1, // 2: tidemark.v1.Checkpoint.catalog:type_name -> tidemark.v1.Pieces
-	1, // 3: tidemark.v1.Checkpoint.catalog_changes:type_name -> tidemark.v1.Pieces
-	3, // 4: tidemark.v1.Checkpoint.prepared:type_name -> tidemark.v1.PreparedTransaction
-	4, // 5: tidemark.v1.Checkpoint.shadows:type_name -> tidemark.v1.ShadowTable
-	8, // 6: tidemark.v1.Routing.partitions:type_name -> tidemark.v1.Routing.PartitionsEntry
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	6,  // 0: tidemark.v1.Checkpoint.log:type_name -> tidemark.v1.LogPosition
+	7,  // 1: tidemark.v1.Checkpoint.unfinished:type_name -> tidemark.v1.UnfinishedTransaction
+	2,  // 2: tidemark.v1.Checkpoint.catalog:type_name -> tidemark.v1.Pieces
+	2,  // 3: tidemark.v1.Checkpoint.catalog_changes:type_name -> tidemark.v1.Pieces
+	4,  // 4: tidemark.v1.Checkpoint.prepared:type_name -> tidemark.v1.PreparedTransaction
+	5,  // 5: tidemark.v1.Checkpoint.shadows:type_name -> tidemark.v1.ShadowTable
+	2,  // 6: tidemark.v1.Checkpoint.snapshot_queue:type_name -> tidemark.v1.Pieces
+	1,  // 7: tidemark.v1.Checkpoint.snapshots:type_name -> tidemark.v1.SnapshotProgress
+	10, // 8: tidemark.v1.Checkpoint.added:type_name -> tidemark.v1.TableName
+	11, // 9: tidemark.v1.SnapshotProgress.running:type_name -> tidemark.v1.Snapshot
+	9,  // 10: tidemark.v1.Routing.partitions:type_name -> tidemark.v1.Routing.PartitionsEntry
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_tidemark_v1_state_proto_init() }
@@ -848,6 +961,7 @@ func file_tidemark_v1_state_proto_init() {
 	if File_tidemark_v1_state_proto != nil {
 		return
 	}
+	file_tidemark_v1_snapshot_proto_init()
 	file_tidemark_v1_state_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -855,7 +969,7 @@ func file_tidemark_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tidemark_v1_state_proto_rawDesc), len(file_tidemark_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
