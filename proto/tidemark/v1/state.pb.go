@@ -64,8 +64,8 @@ type Checkpoint struct {
 	// Where the state topic holds the SnapshotQueue.
 	SnapshotQueue *Pieces           `protobuf:"bytes,18,opt,name=snapshot_queue,json=snapshotQueue,proto3" json:"snapshot_queue,omitempty"`
 	Snapshots     *SnapshotProgress `protobuf:"bytes,19,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
-	// The physical tables that requests have added to the source's patterns.
-	Added         []*TableName `protobuf:"bytes,20,rep,name=added,proto3" json:"added,omitempty"`
+	// The names that requests have added to the source's include patterns.
+	Added         []string `protobuf:"bytes,20,rep,name=added,proto3" json:"added,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -233,7 +233,7 @@ func (x *Checkpoint) GetSnapshots() *SnapshotProgress {
 	return nil
 }
 
-func (x *Checkpoint) GetAdded() []*TableName {
+func (x *Checkpoint) GetAdded() []string {
 	if x != nil {
 		return x.Added
 	}
@@ -830,7 +830,7 @@ var File_tidemark_v1_state_proto protoreflect.FileDescriptor
 
 const file_tidemark_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x17tidemark/v1/state.proto\x12\vtidemark.v1\x1a\x1atidemark/v1/snapshot.proto\"\xd0\x06\n" +
+	"\x17tidemark/v1/state.proto\x12\vtidemark.v1\x1a\x1atidemark/v1/snapshot.proto\"\xb8\x06\n" +
 	"\n" +
 	"Checkpoint\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x10\n" +
@@ -854,8 +854,8 @@ const file_tidemark_v1_state_proto_rawDesc = "" +
 	"\x15log_retention_seconds\x18\x10 \x01(\x03R\x13logRetentionSeconds\x12\x18\n" +
 	"\aretired\x18\x11 \x01(\x03R\aretired\x12:\n" +
 	"\x0esnapshot_queue\x18\x12 \x01(\v2\x13.tidemark.v1.PiecesR\rsnapshotQueue\x12;\n" +
-	"\tsnapshots\x18\x13 \x01(\v2\x1d.tidemark.v1.SnapshotProgressR\tsnapshots\x12,\n" +
-	"\x05added\x18\x14 \x03(\v2\x16.tidemark.v1.TableNameR\x05addedB\x11\n" +
+	"\tsnapshots\x18\x13 \x01(\v2\x1d.tidemark.v1.SnapshotProgressR\tsnapshots\x12\x14\n" +
+	"\x05added\x18\x14 \x03(\tR\x05addedB\x11\n" +
 	"\x0f_routing_offset\"\x96\x01\n" +
 	"\x10SnapshotProgress\x12\x14\n" +
 	"\x05taken\x18\x01 \x01(\rR\x05taken\x12/\n" +
@@ -934,8 +934,7 @@ var file_tidemark_v1_state_proto_goTypes = []any{
 	(*UnfinishedTransaction)(nil), // 7: tidemark.v1.UnfinishedTransaction
 	(*Routing)(nil),               // 8: tidemark.v1.Routing
 	nil,                           // 9: tidemark.v1.Routing.PartitionsEntry
-	(*TableName)(nil),             // 10: tidemark.v1.TableName
-	(*Snapshot)(nil),              // 11: tidemark.v1.Snapshot
+	(*Snapshot)(nil),              // 10: tidemark.v1.Snapshot
 }
 var file_tidemark_v1_state_proto_depIdxs = []int32{
 	6,  // 0: tidemark.v1.Checkpoint.log:type_name -> tidemark.v1.LogPosition
@@ -946,14 +945,13 @@ var file_tidemark_v1_state_proto_depIdxs = []int32{
 	5,  // 5: tidemark.v1.Checkpoint.shadows:type_name -> tidemark.v1.ShadowTable
 	2,  // 6: tidemark.v1.Checkpoint.snapshot_queue:type_name -> tidemark.v1.Pieces
 	1,  // 7: tidemark.v1.Checkpoint.snapshots:type_name -> tidemark.v1.SnapshotProgress
-	10, // 8: tidemark.v1.Checkpoint.added:type_name -> tidemark.v1.TableName
-	11, // 9: tidemark.v1.SnapshotProgress.running:type_name -> tidemark.v1.Snapshot
-	9,  // 10: tidemark.v1.Routing.partitions:type_name -> tidemark.v1.Routing.PartitionsEntry
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	10, // 8: tidemark.v1.SnapshotProgress.running:type_name -> tidemark.v1.Snapshot
+	9,  // 9: tidemark.v1.Routing.partitions:type_name -> tidemark.v1.Routing.PartitionsEntry
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_tidemark_v1_state_proto_init() }

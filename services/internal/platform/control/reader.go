@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -26,6 +27,8 @@ import (
 const (
 	KindPause  = "pause"
 	KindRetire = "retire"
+	// KindSnapshot is followed by a slash and the request's id.
+	KindSnapshot = "snapshot"
 )
 
 // Key returns the key of a source's requests of one kind.
@@ -35,6 +38,8 @@ func Key(source, kind string) string { return source + "/" + kind }
 type Requests struct {
 	Pause      *tidemarkv1.Pause
 	Retirement *tidemarkv1.Retirement
+	// Snapshots has all that are not deleted, oldest first.
+	Snapshots []SnapshotRequest
 }
 
 // Reader follows the control topic. One goroutine refreshes it, and any may ask.
@@ -45,6 +50,7 @@ type Reader struct {
 	log        *zap.Logger
 
 	next     int64
+	topicID  kadm.TopicID
 	bySource atomic.Pointer[map[string]Requests]
 }
 
@@ -81,9 +87,19 @@ func (r *Reader) Refresh(ctx context.Context) error {
 	if err = errors.Join(err, starts.Error()); err != nil {
 		return fmt.Errorf("list the offsets of %s: %w", r.topic, err)
 	}
-	// Requests are few and rare, and reading them all is right even if the topic was made again.
+	topics, err := r.admin.ListTopics(ctx, r.topic)
+	if err != nil {
+		return fmt.Errorf("describe %s: %w", r.topic, err)
+	}
 	requests := maps.Clone(*r.bySource.Load())
-	err = consumer.Scan(ctx, r.connection, consumer.Range{Topic: r.topic, Start: starts[r.topic][0].Offset, End: end}, func(record *kgo.Record) error {
+	if id := topics[r.topic].ID; id != r.topicID || end < r.next { // it was made again
+		r.topicID, r.next = id, 0
+		for source, old := range requests {
+			old.Snapshots = nil
+			requests[source] = old
+		}
+	}
+	err = consumer.Scan(ctx, r.connection, consumer.Range{Topic: r.topic, Start: max(r.next, starts[r.topic][0].Offset), End: end}, func(record *kgo.Record) error {
 		r.take(record, requests)
 		return nil
 	})
@@ -99,7 +115,19 @@ func (r *Reader) take(record *kgo.Record, bySource map[string]Requests) {
 	source, kind, _ := strings.Cut(string(record.Key), "/")
 	requests := bySource[source]
 	var message proto.Message
+	kind, id, _ := strings.Cut(kind, "/")
 	switch kind {
+	case KindSnapshot:
+		known := slices.IndexFunc(requests.Snapshots, func(s SnapshotRequest) bool { return s.GetId() == id })
+		if known >= 0 && record.Value == nil {
+			requests.Snapshots = slices.Delete(slices.Clone(requests.Snapshots), known, known+1)
+			bySource[source] = requests
+		}
+		if known >= 0 || record.Value == nil {
+			return
+		}
+		request := SnapshotRequest{new(tidemarkv1.SnapshotRequest), fmt.Sprintf("%s@%d", id, record.Offset)}
+		requests.Snapshots, message = append(slices.Clip(requests.Snapshots), request), request.SnapshotRequest
 	case KindPause:
 		requests.Pause = new(tidemarkv1.Pause)
 		message = requests.Pause
@@ -112,6 +140,9 @@ func (r *Reader) take(record *kgo.Record, bySource map[string]Requests) {
 	if err := topic.ReadMessage(record, message); err != nil {
 		r.log.Error("a request about a source cannot be read, and is not followed", zap.String("source", source), zap.Error(err))
 		return
+	}
+	if request, ok := message.(*tidemarkv1.SnapshotRequest); ok {
+		request.Id = id // by which it is deleted
 	}
 	bySource[source] = requests
 }

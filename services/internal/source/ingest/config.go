@@ -41,6 +41,8 @@ func ParseFilter(include, exclude, shards []string, foldCase bool) (filter chang
 // Start says where a stream with no checkpoint begins. At most one field is set,
 // and with none it begins at the end of the log.
 type Start struct {
+	// Snapshot begins at the end too, and reads every table's rows meanwhile.
+	Snapshot bool
 	Earliest bool
 	Position mysql.Position
 	// After is the GTIDs that are not wanted.
@@ -54,12 +56,12 @@ var (
 	gapText      = regexp.MustCompile(`^.+:\d+@\d+\+?$`)
 )
 
-// ParseStart reads earliest, latest, file:position, a time or a GTID set.
+// ParseStart reads snapshot, earliest, latest, file:position, a time or a GTID set.
 func ParseStart(text string) (Start, error) {
 	text = strings.TrimSpace(text)
 	switch position := positionText.FindStringSubmatch(text); {
-	case text == "latest" || text == "earliest":
-		return Start{Earliest: text == "earliest"}, nil
+	case text == "snapshot" || text == "latest" || text == "earliest":
+		return Start{Snapshot: text == "snapshot", Earliest: text == "earliest"}, nil
 	case position != nil:
 		offset, err := strconv.ParseUint(position[2], 10, 64)
 		return Start{Position: mysql.Position{File: position[1], Offset: max(offset, binlog.FirstOffset)}}, err
@@ -73,7 +75,7 @@ func ParseStart(text string) (Start, error) {
 	// The mysql client prints a set's line breaks as \n.
 	after, err := binlog.ParseGTIDSet(strings.ReplaceAll(text, `\n`, ""))
 	if err != nil || after.Empty() {
-		return Start{}, fmt.Errorf("start is %q and must be earliest, latest, a place such as binlog.000042:157, a time such as 2026-05-01T08:00:00Z, or a GTID set", text)
+		return Start{}, fmt.Errorf("start is %q and must be snapshot, earliest, latest, a place such as binlog.000042:157, a time such as 2026-05-01T08:00:00Z, or a GTID set", text)
 	}
 	return Start{After: after}, nil
 }
