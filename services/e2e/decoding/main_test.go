@@ -11,11 +11,13 @@ import (
 
 	"github.com/tidemark-cdc/tidemark/services/e2e/oracle"
 	"github.com/tidemark-cdc/tidemark/services/e2e/testbed"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/embedded"
 )
 
 var server *testbed.MySQL
 
 func TestMain(m *testing.M) {
+	embedded.RunChildIfAsked()
 	if err := run(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
