@@ -109,7 +109,8 @@ type Change struct {
 	// Statement is a notice's SQL text or its explanation, or the SQL that made a
 	// row change where the server logs it. It is valid UTF-8.
 	Statement string
-	// Effect is set in a DDL notice.
+	// Effect is set in a DDL notice, and in a Statement notice of DDL that also
+	// changed rows. It is never changed, so it need not be copied.
 	Effect *Effect
 	Origin Origin
 }
@@ -138,5 +139,11 @@ func (c *Change) KeyRow(column int) *Row {
 	return nil
 }
 
-// Size returns the bytes of text in the change's rows and statement.
-func (c *Change) Size() int { return len(c.Before.Text) + len(c.After.Text) + len(c.Statement) }
+// Size returns the bytes of text in the change's rows, statement and effect.
+func (c *Change) Size() int {
+	size := len(c.Before.Text) + len(c.After.Text) + len(c.Statement)
+	if c.Effect != nil {
+		size += c.Effect.Size()
+	}
+	return size
+}

@@ -23,6 +23,7 @@ type Images struct {
 	// Absent columns are left out.
 	Before, After []byte
 	// Exact is {"before":{column:stored},"after":{...}}; see the type Exact.
+	// For a notice it is the Effect.
 	Exact []byte
 }
 
@@ -69,13 +70,19 @@ func (c *Change) AppendAfter(dst []byte, spill Spill) []byte {
 
 // HasExact reports whether Images.Exact has anything in it.
 func (c *Change) HasExact() bool {
-	return len(c.Before.exact)+len(c.After.exact) > 0 && !c.Op.IsNotice()
+	if c.Op.IsNotice() {
+		return c.Effect != nil
+	}
+	return len(c.Before.exact)+len(c.After.exact) > 0
 }
 
 // AppendExact appends Images.Exact.
 func (c *Change) AppendExact(dst []byte, spill Spill) []byte {
 	if !c.HasExact() {
 		return dst
+	}
+	if c.Op.IsNotice() {
+		return append(dst, c.Effect.JSON()...)
 	}
 	dst = appendExact(append(dst, `{"before":`...), c.Table, &c.Before, spill)
 	dst = appendExact(append(dst, `,"after":`...), c.Table, &c.After, spill)

@@ -89,14 +89,21 @@ func ParseTable(stored []byte) (*Table, error) {
 	return newTable(def.Definition, append([]byte(nil), stored...))
 }
 
-func newTable(def Definition, stored []byte) (*Table, error) {
-	if len(def.Columns) == 0 {
-		return nil, errors.New("a table definition has no columns")
+func (d *Definition) check() error {
+	if len(d.Columns) == 0 {
+		return errors.New("a table definition has no columns")
 	}
-	for _, column := range def.Key {
-		if column < 0 || column >= len(def.Columns) {
-			return nil, fmt.Errorf("the key of %s names column %d of %d", def.Shard, column, len(def.Columns))
+	for _, column := range d.Key {
+		if column < 0 || column >= len(d.Columns) {
+			return fmt.Errorf("the key of %s names column %d of %d", d.Shard, column, len(d.Columns))
 		}
+	}
+	return nil
+}
+
+func newTable(def Definition, stored []byte) (*Table, error) {
+	if err := def.check(); err != nil {
+		return nil, err
 	}
 	t := &Table{Definition: def, version: Version(xxh3.Hash(stored)), stored: stored}
 	for _, column := range def.Columns {

@@ -131,9 +131,13 @@ func (p *changePrinter) appendJSON(b []byte, c *change.Change) []byte {
 		c.Table.Name.Database, c.Table.Name.Table, shard.Database, shard.Table, !c.Whole(), c.Origin.GTID, c.Statement,
 	}) // strings and numbers always encode
 	b = append(b, head[:len(head)-1]...)
+	members := [...]string{`,"key":`, `,"before":`, `,"after":`, `,"exact":`}
+	if c.Op.IsNotice() {
+		members[len(members)-1] = `,"effect":`
+	}
 	for i, image := range [...][]byte{p.images.Key, p.images.Before, p.images.After, p.images.Exact} {
 		if len(image) > 0 {
-			b = append(append(b, [...]string{`,"key":`, `,"before":`, `,"after":`, `,"exact":`}[i]...), image...)
+			b = append(append(b, members[i]...), image...)
 		}
 	}
 	return append(b, '}')

@@ -500,7 +500,11 @@ type ShadowTable struct {
 	Database string                 `protobuf:"bytes,1,opt,name=database,proto3" json:"database,omitempty"`
 	Table    string                 `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
 	// The clauses of each ALTER TABLE, in order.
-	Alterations   []string `protobuf:"bytes,3,rep,name=alterations,proto3" json:"alterations,omitempty"`
+	Alterations []string `protobuf:"bytes,3,rep,name=alterations,proto3" json:"alterations,omitempty"`
+	// What those mean for the rows that are copied into it: a catalog.Copy.
+	Copy []byte `protobuf:"bytes,4,opt,name=copy,proto3" json:"copy,omitempty"`
+	// The name under which the original waits, between the two steps of a swap.
+	OriginalAside string `protobuf:"bytes,5,opt,name=original_aside,json=originalAside,proto3" json:"original_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -554,6 +558,20 @@ func (x *ShadowTable) GetAlterations() []string {
 		return x.Alterations
 	}
 	return nil
+}
+
+func (x *ShadowTable) GetCopy() []byte {
+	if x != nil {
+		return x.Copy
+	}
+	return nil
+}
+
+func (x *ShadowTable) GetOriginalAside() string {
+	if x != nil {
+		return x.OriginalAside
+	}
+	return ""
 }
 
 // LogPosition is a place between two transactions, with enough to recognise the
@@ -874,11 +892,13 @@ const file_tidemark_v1_state_proto_rawDesc = "" +
 	"\x04file\x18\x03 \x01(\tR\x04file\x12\x16\n" +
 	"\x06offset\x18\x04 \x01(\x04R\x06offset\x12\x16\n" +
 	"\x06digest\x18\x05 \x01(\x06R\x06digest\x12!\n" +
-	"\ffile_created\x18\x06 \x01(\rR\vfileCreated\"a\n" +
+	"\ffile_created\x18\x06 \x01(\rR\vfileCreated\"\x9c\x01\n" +
 	"\vShadowTable\x12\x1a\n" +
 	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12 \n" +
-	"\valterations\x18\x03 \x03(\tR\valterations\"\xf8\x02\n" +
+	"\valterations\x18\x03 \x03(\tR\valterations\x12\x12\n" +
+	"\x04copy\x18\x04 \x01(\fR\x04copy\x12%\n" +
+	"\x0eoriginal_aside\x18\x05 \x01(\tR\roriginalAside\"\xf8\x02\n" +
 	"\vLogPosition\x12\x1f\n" +
 	"\vserver_uuid\x18\x01 \x01(\tR\n" +
 	"serverUuid\x12\x12\n" +

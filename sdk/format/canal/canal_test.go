@@ -110,6 +110,13 @@ func drawChange(t *rapid.T, uow uint64) *change.Change {
 	}
 	if c.Op.IsNotice() {
 		c.Table, c.Statement = change.NoticeTable(name.Draw(t, "name"), name.Draw(t, "shard")), text.Draw(t, "statement")
+		if c.Op == change.DDL {
+			c.Effect = &change.Effect{
+				From:    &change.Names{Name: name.Draw(t, "from")},
+				Table:   &change.Definition{Columns: []change.Column{{Name: text.Draw(t, "column"), Labels: rapid.SliceOf(text).Draw(t, "labels")}}},
+				Columns: []change.ColumnEffect{{Fill: rapid.Ptr(text, true).Draw(t, "fill")}},
+			}
+		}
 		return c
 	}
 	def := change.Definition{Name: name.Draw(t, "name"), Shard: name.Draw(t, "shard")}

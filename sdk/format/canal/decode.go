@@ -39,7 +39,7 @@ func (d *Decoder) Decode(c *change.Change, message []byte, table *change.Table) 
 	d.large = len(message) >= change.LargeSize
 	c.Before.Reset()
 	c.After.Reset()
-	c.Table, c.Statement, d.rowBytes = table, "", 0
+	c.Table, c.Statement, c.Effect, d.rowBytes = table, "", nil, 0
 	if table == nil {
 		d.readNotice(c, message)
 	} else {
@@ -196,6 +196,17 @@ func (d *Decoder) readNotice(c *change.Change, message []byte) {
 		}
 	}
 	c.Table = change.NoticeTable(d.readName(), shard)
+	if in.Accept(`,"effect":`) {
+		d.readEffect(c, bytes.TrimSuffix(message[in.Offset():], []byte("}}")))
+	}
+}
+
+// readEffect insists on its own spelling, since the ledger's sums are over that.
+func (d *Decoder) readEffect(c *change.Change, text []byte) {
+	var err error
+	if c.Effect, err = change.ParseEffect(text); err != nil || !d.in.Accept(string(c.Effect.JSON())) {
+		d.in.Fail("the effect of DDL")
+	}
 }
 
 func (d *Decoder) readName() change.Name {

@@ -56,6 +56,9 @@ func (e *Encoder) appendMessage(dst []byte, r rows, built change.Micros) []byte 
 		dst = appendName(append(dst, noticeHead(c.Op)...), c.Table.Shard)
 		dst = e.appendOrigin(appendString(append(dst, `,"sql":`...), c.Statement), c, built)
 		dst = appendName(appendString(append(dst, `,"op":`...), c.Op.String()), c.Table.Name)
+		if c.Effect != nil {
+			dst = c.AppendExact(append(dst, `,"effect":`...), r.spill)
+		}
 		return append(dst, "}}"...)
 	}
 	if c.Whole() {

@@ -18,12 +18,13 @@ type Query struct {
 	ErrorCode      uint16
 	status         []byte
 	threadSpecific bool
+	began          uint32
 }
 
 // Parse reads a query event, or the event of a LOAD DATA statement.
 func (q *Query) Parse(e *Event) error {
 	const loadFieldsSize, flagThreadSpecific = 13, 0x04
-	q.threadSpecific = e.Flags&flagThreadSpecific != 0
+	q.threadSpecific, q.began = e.Flags&flagThreadSpecific != 0, e.Timestamp
 	c := cursor{rest: e.Body}
 	q.Thread = uint32(c.fixed(4))
 	c.bytes(4) // how long it ran
@@ -65,6 +66,12 @@ type Session struct {
 	// ThreadSpecific marks a statement that may have used a temporary table.
 	ThreadSpecific bool
 	ErrorCode      uint16
+	// TimeZone is logged only if the statement used it.
+	TimeZone string
+	// Began is what NOW() gave, in seconds since 1970. Its Microseconds are logged
+	// only if the statement used them.
+	Began, Microseconds uint32
+	HasMicroseconds     bool
 }
 
 // The status variables that are read. Those from 128 on are MariaDB's.
@@ -72,15 +79,18 @@ const (
 	statusFlags              = 0
 	statusSQLMode            = 1
 	statusCharsets           = 4
+	statusTimeZone           = 5
 	statusInvoker            = 11
 	statusUpdatedDatabases   = 12
+	statusMicroseconds       = 13
 	statusExplicitTimestamps = 16
+	statusMariaMicroseconds  = 128
 	statusAlterPhase         = 130
 )
 
 // statusSizes has the sizes of the variables that are passed over. One of size
 // zero begins with its length.
-var statusSizes = map[uint64]uint64{3: 4, 5: 0, 6: 0, 7: 2, 8: 2, 9: 8, 10: 4, 13: 3, 17: 8, 18: 2, 19: 1, 20: 1, 128: 3, 129: 8}
+var statusSizes = map[uint64]uint64{3: 4, 6: 0, 7: 2, 8: 2, 9: 8, 10: 4, 17: 8, 18: 2, 19: 1, 20: 1, 129: 8}
 
 // status is a query event's status variables.
 type status struct {
@@ -103,6 +113,10 @@ func parseStatus(variables []byte) (s status) {
 			s.SQLMode = c.fixed(8)
 		case statusCharsets:
 			s.client, s.connection, s.server = c.fixed(2), c.fixed(2), c.fixed(2)
+		case statusTimeZone:
+			s.TimeZone = string(c.bytes(c.fixed(1)))
+		case statusMicroseconds, statusMariaMicroseconds:
+			s.Microseconds, s.HasMicroseconds = uint32(c.fixed(3)), true
 		case statusInvoker:
 			c.bytes(c.fixed(1))
 			c.bytes(c.fixed(1))
@@ -136,7 +150,7 @@ func parseStatus(variables []byte) (s status) {
 // except where it commits.
 func (q *Query) Text() (sql []byte, session Session, err error) {
 	s := parseStatus(q.status)
-	s.ErrorCode, s.ThreadSpecific = q.ErrorCode, q.threadSpecific
+	s.ErrorCode, s.ThreadSpecific, s.Began = q.ErrorCode, q.threadSpecific, q.began
 	s.ClientCharset, s.ConnectionCharset, s.ServerCharset = charsetName(s.client), charsetName(s.connection), charsetName(s.server)
 	if s.withoutEffect {
 		return nil, s.Session, nil

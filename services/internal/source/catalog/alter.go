@@ -97,9 +97,10 @@ func (p *parser) dropClause(e *edit) {
 	}
 }
 
-// alterColumn reads the clause ALTER, of which only a column's visibility matters.
+// alterColumn reads the clause ALTER, of which only a column's visibility changes the definition.
 func (p *parser) alterColumn(e *edit) {
 	if p.Accept("INDEX", "KEY", "CHECK", "CONSTRAINT") {
+		e.restrictsRows = true
 		p.skipItem()
 		return
 	}
@@ -110,8 +111,11 @@ func (p *parser) alterColumn(e *edit) {
 	case p.AcceptPhrase("SET", "VISIBLE"):
 		e.shownColumns = append(e.shownColumns, column)
 	case p.AcceptPhrase("SET", "DEFAULT"):
+		e.redefaulted = append(e.redefaulted, column)
 		p.skipValue()
-	case !p.AcceptPhrase("DROP", "DEFAULT"):
+	case p.AcceptPhrase("DROP", "DEFAULT"):
+		e.redefaulted = append(e.redefaulted, column)
+	default:
 		p.unexpected()
 	}
 }

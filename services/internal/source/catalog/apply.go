@@ -52,7 +52,8 @@ func (c *Catalog) apply(s *step) []change.Name {
 		}
 	case statement.RenameTables:
 		if slices.ContainsFunc(s.Names, func(n change.Name) bool { return c.tables[n].shadowed }) {
-			return c.doubt(s, errTemporary)
+			s.err = errTemporary
+			return c.doubt(s, s.err)
 		}
 		for _, r := range s.Renames {
 			c.rename(s, r.From, r.To)
@@ -187,6 +188,9 @@ func (c *Catalog) alter(s *step) {
 	next, err := c.edited(s, c.entry(name), e)
 	if err != nil && !old.unknown() {
 		s.err, next.shape, next.why = err, nil, s.because(err)
+	}
+	if next.shape != nil {
+		s.edit = e
 	}
 	c.put(name, next)
 	c.forgetOthers(s, e)

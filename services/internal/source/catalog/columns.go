@@ -20,7 +20,8 @@ type columnDraft struct {
 	first       bool
 	after       string
 	saidNull    bool
-	generated   bool
+	// initial is what follows DEFAULT.
+	initial literal
 	// versioned marks WITH SYSTEM VERSIONING, which on any column applies to the table.
 	versioned bool
 }
@@ -37,12 +38,13 @@ func (p *parser) column(e *edit, c columnDraft) {
 		c.Nullable, c.AutoIncrement, keys.unique = false, true, true
 	}
 	for !p.atItemEnd() && !p.Is("PARTITION", "REMOVE") {
+		e.restrictsRows = e.restrictsRows || p.Is("CHECK", "CONSTRAINT", "SRID")
 		if !p.typeAttribute(&c) && !p.keyAttribute(e, &c, &keys) && !p.columnAttribute(&c) && !p.skipAttribute() {
 			p.unexpected()
 		}
 	}
 	c.Unsigned = c.Unsigned && slices.Contains(numericTypes, c.Type)
-	if c.Type == change.Timestamp && !c.saidNull && (!c.generated || !p.dialect.MariaDB) && p.implicitTimestamps() {
+	if c.Type == change.Timestamp && !c.saidNull && (!c.Generated || !p.dialect.MariaDB) && p.dialect.implicitTimestamps(p.session) {
 		c.Nullable = false
 	}
 	own := indexDraft{index: index{Parts: []part{{Column: c.Name}}}, conditional: c.conditional}
@@ -57,14 +59,16 @@ func (p *parser) column(e *edit, c columnDraft) {
 	e.columns = append(e.columns, c)
 }
 
-func (p *parser) implicitTimestamps() bool {
-	return p.session.ExplicitTimestamps == binlog.Off || p.dialect.MariaDB && p.session.ExplicitTimestamps != binlog.On
+func (d Dialect) implicitTimestamps(session binlog.Session) bool {
+	return session.ExplicitTimestamps == binlog.Off || d.MariaDB && session.ExplicitTimestamps != binlog.On
 }
 
 func (p *parser) typeAttribute(c *columnDraft) bool {
 	switch {
-	case p.Accept("UNSIGNED", "ZEROFILL"):
+	case p.Accept("UNSIGNED"):
 		c.Unsigned = true
+	case p.Accept("ZEROFILL"):
+		c.Unsigned, c.Zerofill = true, true
 	case p.Accept("ASCII"):
 		c.Charset = "latin1"
 	case p.Accept("UNICODE"):
@@ -116,19 +120,21 @@ func (p *parser) columnAttribute(c *columnDraft) bool {
 		c.Nullable, c.AutoIncrement = c.Nullable && p.live, true
 	case p.Accept("NULL"):
 		c.Nullable, c.saidNull = true, true
+	case p.Accept("DEFAULT"):
+		c.initial = p.defaultValue()
 	case p.Accept("INVISIBLE"):
 		c.Invisible = true
 	case p.Accept("VISIBLE"):
 		c.Invisible = false
 	case p.AcceptPhrase("GENERATED", "ALWAYS", "AS"), p.Accept("AS"):
 		if p.Accept("ROW") {
-			c.Nullable, c.RowEnd = false, p.Is("END")
+			c.Nullable, c.RowEnd, c.initial = false, p.Is("END"), literal{kind: computed}
 			p.expect("START", "END")
 			break
 		}
-		p.skipGroup()
+		c.Inputs = p.namesInGroup()
 		p.Accept("VIRTUAL")
-		c.generated, c.Virtual = true, !p.Accept("STORED", "PERSISTENT")
+		c.Generated, c.Virtual = true, !p.Accept("STORED", "PERSISTENT")
 	case p.AcceptPhrase("WITH", "SYSTEM", "VERSIONING"):
 		c.versioned = true
 	case p.Accept("FIRST"):
@@ -144,7 +150,7 @@ func (p *parser) columnAttribute(c *columnDraft) bool {
 // skipAttribute passes one that the log does not show.
 func (p *parser) skipAttribute() bool {
 	switch {
-	case p.Accept("DEFAULT", "COMMENT", "COLUMN_FORMAT", "STORAGE", "SRID", "ENGINE_ATTRIBUTE", "SECONDARY_ENGINE_ATTRIBUTE"),
+	case p.Accept("COMMENT", "COLUMN_FORMAT", "STORAGE", "SRID", "ENGINE_ATTRIBUTE", "SECONDARY_ENGINE_ATTRIBUTE"),
 		p.AcceptPhrase("ON", "UPDATE"):
 		p.Accept("=")
 		p.skipValue()

@@ -20,7 +20,7 @@ type edit struct {
 
 	droppedColumns, droppedIndexes, droppedKeys, droppedConstraints []target
 	renamedColumns, renamedIndexes                                  []renaming
-	hiddenColumns, shownColumns                                     []target
+	hiddenColumns, shownColumns, redefaulted                        []target
 
 	// charset is the new default, and conversion what CONVERT TO names.
 	charset, conversion, engine string
@@ -30,6 +30,10 @@ type edit struct {
 	like change.Name
 	// keepsOthers says that another table that the statement names stays as it is.
 	keepsOthers bool
+	// restrictsRows marks a check, or partitions, that not every row need satisfy.
+	restrictsRows bool
+	// placed is set when the edit is carried out, to the columns that it gives.
+	placed []placed
 	// addsIndex is set while the edit is carried out, if IF NOT EXISTS leaves any to add.
 	addsIndex bool
 }
@@ -167,6 +171,7 @@ func (p *parser) tableOption(e *edit) bool {
 	case p.AcceptPhrase("WITH", "SYSTEM", "VERSIONING"):
 		e.addsVersioning = true
 	case p.AcceptPhrase("PARTITION", "BY"), p.AcceptPhrase("REMOVE", "PARTITIONING"):
+		e.restrictsRows = true
 		p.skipRest()
 	case p.Accept(valuedOptions...), p.AcceptPhrase("DATA", "DIRECTORY"), p.AcceptPhrase("INDEX", "DIRECTORY"):
 		p.Accept("=")

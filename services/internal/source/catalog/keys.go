@@ -31,6 +31,7 @@ func (p *parser) constraint(e *edit) bool {
 	x := indexDraft{index: index{Name: name}, conditional: conditional}
 	switch {
 	case p.Accept("CHECK"):
+		e.restrictsRows = true
 		p.skipItem()
 		return true
 	case p.AcceptPhrase("FOREIGN", "KEY"):

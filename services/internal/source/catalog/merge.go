@@ -65,8 +65,11 @@ func (c *Catalog) merge(other *Catalog, otherWins bool) (gained []change.Name) {
 }
 
 func (s *shape) lacksCharset() bool {
-	return s != nil && (s.Charset == "" ||
-		slices.ContainsFunc(s.Columns, func(c column) bool { return c.Charset == "" && (isString(c.Type) || isLabelled(c.Type)) }))
+	return s != nil && (s.Charset == "" || slices.ContainsFunc(s.Columns, column.lacksCharset))
+}
+
+func (c column) lacksCharset() bool {
+	return c.Charset == "" && (isString(c.Type) || isLabelled(c.Type))
 }
 
 func (e entry) equal(other entry) bool {

@@ -147,6 +147,19 @@ func (p *parser) skipGroup() {
 	}
 }
 
+// namesInGroup passes parentheses, and returns all in them that may be a column's name.
+func (p *parser) namesInGroup() (names []string) {
+	inside := p.Lexer
+	for p.skipGroup(); p.err == nil && inside.Start < p.Start; {
+		if name, ok := inside.Identifier(); ok {
+			names = append(names, name)
+		} else {
+			inside.Advance()
+		}
+	}
+	return names
+}
+
 // skipItem passes the rest of a column, a key or a clause.
 func (p *parser) skipItem() {
 	for !p.atItemEnd() {

@@ -28,6 +28,8 @@ type scope struct {
 type placed struct {
 	column
 	was string
+	// draft is its definition, if the edit gives one.
+	draft *columnDraft
 }
 
 // reshape returns the shape that an edit gives.
@@ -60,8 +62,16 @@ func (s *scope) reshape(old *shape, e *edit) (*shape, error) {
 		}
 	}
 	for _, c := range columns {
+		if c.draft == nil {
+			c.Inputs = e.newNames(c.Inputs)
+		} else {
+			c.Inputs = slices.DeleteFunc(slices.Clone(c.Inputs), func(name string) bool {
+				return !slices.ContainsFunc(columns, func(other placed) bool { return sameName(other.Name, name) })
+			})
+		}
 		next.Columns = append(next.Columns, c.column)
 	}
+	e.placed = columns
 	if next.Indexes, err = editIndexes(old, e, columns, next.Period); err != nil {
 		return nil, err
 	}
@@ -102,14 +112,13 @@ func (s *scope) editColumns(old *shape, e *edit, tableCharset string) ([]placed,
 	}
 	// Columns are redefined where they are, and only then moved or added, in turn.
 	var arrivals []placed
-	var drafts []*columnDraft
 	for i := range e.columns {
 		draft := &e.columns[i]
 		defined, err := s.define(draft, tableCharset, e.conversion != "")
 		if err != nil {
 			return nil, fmt.Errorf("column `%s`: %w", draft.Name, err)
 		}
-		c := placed{defined, draft.replaces}
+		c := placed{defined, draft.replaces, draft}
 		named := func(other placed) bool { return sameName(other.Name, c.Name) }
 		existed := findColumn(old.Columns, cmp.Or(c.was, c.Name)) >= 0
 		switch at := slices.IndexFunc(columns, func(other placed) bool { return sameName(other.was, c.was) }); {
@@ -123,10 +132,10 @@ func (s *scope) editColumns(old *shape, e *edit, tableCharset string) ([]placed,
 		default:
 			return nil, errNoColumn(c.was)
 		}
-		arrivals, drafts = append(arrivals, c), append(drafts, draft)
+		arrivals = append(arrivals, c)
 	}
-	for i, c := range arrivals {
-		draft := drafts[i]
+	for _, c := range arrivals {
+		draft := c.draft
 		if c.was != "" && !draft.first && draft.after == "" {
 			continue
 		}
@@ -156,7 +165,7 @@ func (s *scope) keptColumns(old *shape, e *edit) (columns []placed, err error) {
 				return nil, fmt.Errorf("column `%s`: %w", c.Name, err)
 			}
 		}
-		columns = append(columns, placed{c, c.Name})
+		columns = append(columns, placed{column: c, was: c.Name})
 	}
 	with := func(t target, do func(at int)) {
 		if at := slices.IndexFunc(columns, func(c placed) bool { return sameName(c.was, t.name) }); at >= 0 {

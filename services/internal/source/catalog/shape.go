@@ -32,6 +32,12 @@ type column struct {
 	change.Column
 	Virtual       bool `json:"virtual,omitempty"`
 	AutoIncrement bool `json:"auto_increment,omitempty"`
+	// Generated marks a column that is computed, from those in Inputs.
+	Generated bool     `json:"generated,omitempty"`
+	Inputs    []string `json:"inputs,omitempty"`
+	Zerofill  bool     `json:"zerofill,omitempty"`
+	// Digits has the M and D of FLOAT(M,D), which rounds, and the 2 of YEAR(2).
+	Digits []int `json:"digits,omitempty"`
 	// RowEnd marks the end of a versioned row's life, which is part of each unique key.
 	RowEnd bool `json:"row_end,omitempty"`
 }

@@ -32,6 +32,8 @@ type step struct {
 	live *reader
 	// err is why a table that the statement defines became unknown.
 	err error
+	// edit is what ALTER TABLE or DDL on an index did, if it could be carried out.
+	edit *edit
 }
 
 func (c *Catalog) newStep(ddl DDL) *step {

@@ -17,7 +17,7 @@ import (
 
 const (
 	// storedFormat is the first byte of what Save returns. The rest is JSON under gzip.
-	storedFormat = 1
+	storedFormat = 2
 	// Changes are saved apart while they are few, or a small share of the tables.
 	fewChanges, smallShare = 64, 32
 	// longestStored bounds what damaged data can make Load allocate.

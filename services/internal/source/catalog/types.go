@@ -146,9 +146,15 @@ func (p *parser) dataType(c *columnDraft) string {
 		if len(sizes) > 1 {
 			c.Scale = sizes[1]
 		}
-	case change.Float:
-		if len(sizes) == 1 && first > floatBits {
+	case change.Float, change.Double:
+		if len(sizes) > 1 {
+			c.Digits = sizes
+		} else if first > floatBits {
 			c.Type = change.Double
+		}
+	case change.Year:
+		if first == 2 {
+			c.Digits = sizes
 		}
 	case change.Time, change.DateTime, change.Timestamp:
 		c.Scale = first

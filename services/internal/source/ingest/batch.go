@@ -58,6 +58,7 @@ type transaction struct {
 type item struct {
 	table  *table
 	reader *rows.Reader
+	effect *change.Effect
 	op     change.Op
 	// rekeys says that some of its updates change the key.
 	rekeys bool
@@ -97,6 +98,7 @@ func (b *Batch) Each(c *change.Change, visit func(*change.Change) error) error {
 			c.Origin.GTID, c.Origin.File, c.Origin.ServerID, c.Origin.Thread = t.gtid.String(), t.file, t.serverID, t.thread
 		}
 		c.Table, c.GSN, c.Origin.Position, c.KeyChange = it.table.definition, it.gsn, it.offset, false
+		c.Effect = it.effect
 		if err := it.each(c, b.data[it.start-it.statementSize:it.start], b.data[it.start:it.end], visit); err != nil {
 			return stoppedAfter(t.after, fmt.Errorf("at %s:%d: %w", c.Origin.File, it.offset, err))
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/catalog"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/statement"
 )
 
@@ -26,15 +27,14 @@ func (s *sequencer) announce(e *binlog.Event, st *logged) error {
 	case statement.DDL:
 		return s.announceDDL(e, st)
 	case statement.Truncate:
-		return s.announceEach(e, change.Truncate, st)
+		return s.announceEach(e, change.Truncate, st, nil)
 	case statement.Unlogged:
-		s.followDDL(st)
-		return s.announceEach(e, change.Statement, st)
+		return s.announceEach(e, change.Statement, st, s.followDDL(st))
 	case statement.DML, statement.Unknown:
 		if s.followDDL(st); len(st.Names) > 0 && change.IsSystemDatabase(st.Names[0].Database) {
 			return nil
 		}
-		if err := s.announceEach(e, change.Statement, st); err != nil || s.txn.unlogged {
+		if err := s.announceEach(e, change.Statement, st, nil); err != nil || s.txn.unlogged {
 			return err
 		}
 		// Triggers and functions reach other tables. The text stays out, as it may
@@ -46,7 +46,7 @@ func (s *sequencer) announce(e *binlog.Event, st *logged) error {
 	case statement.Foreign:
 		s.followDDL(st)
 		st.Text = "DDL of a kind that this release does not know may have changed this table"
-		return s.announceEach(e, change.Statement, st)
+		return s.announceEach(e, change.Statement, st, nil)
 	case statement.Ignored:
 		s.followDDL(st)
 	default:
@@ -54,30 +54,34 @@ func (s *sequencer) announce(e *binlog.Event, st *logged) error {
 	return nil
 }
 
-// followDDL keeps up with what a statement does to tables.
-func (s *sequencer) followDDL(st *logged) {
-	if st.mayDefine() {
-		s.tables.apply(st)
-		s.shadows.follow(st, s.tables.filter)
+// followDDL keeps up with what a statement does to tables. It returns nil for
+// one that defines nothing.
+func (s *sequencer) followDDL(st *logged) *catalog.Outcome {
+	if !st.mayDefine() {
+		return nil
 	}
+	outcome := s.tables.apply(st)
+	s.shadows.follow(st, s.tables.filter, outcome)
+	return outcome
 }
 
 func (s *sequencer) announceDDL(e *binlog.Event, st *logged) error {
 	filter := s.tables.filter
-	swaps := s.shadows.swaps(st, filter)
-	s.followDDL(st)
+	swaps := s.shadows.swaps(st, filter, s.tables.definitions.catalog)
+	outcome := s.followDDL(st)
 	for _, name := range st.Names {
-		text, swapped := swaps[name]
-		if !swapped {
-			text = st.Text
-		}
-		if text == "" || !filter.Match(name) {
+		swap, swapped := swaps[name]
+		if swapped && swap.text == "" || !filter.Match(name) {
 			continue
 		}
-		if err := s.addNotice(e, change.DDL, name, text); err != nil {
+		text, fate := st.Text, outcome.Of(name)
+		if swapped {
+			text, fate = swap.text, swap.fate(name, fate)
+		}
+		if err := s.addNoticeWith(e, change.DDL, name, text, effectOf(name, fate, filter)); err != nil {
 			return err
 		}
-		if from := formerName(st.Renames, name); !swapped && !filter.Match(from) {
+		if from, _ := statement.FormerName(st.Renames, name); !swapped && !filter.Match(from) {
 			text := fmt.Sprintf("this table was %s, which is not captured, so its rows are not in the stream", from)
 			if err := s.addNotice(e, change.Statement, name, text); err != nil {
 				return err
@@ -87,27 +91,31 @@ func (s *sequencer) announceDDL(e *binlog.Event, st *logged) error {
 	return nil
 }
 
-// formerName returns the name that the table now called name had before some
-// renames. A name that they leave empty is returned as it is.
-func formerName(renames []statement.Rename, name change.Name) change.Name {
-	former := name
-	for i := len(renames) - 1; i >= 0; i-- {
-		switch former {
-		case renames[i].To:
-			former = renames[i].From
-		case renames[i].From:
-			return name
-		}
+// effectOf gives a table's fate the names that consumers know.
+func effectOf(name change.Name, fate catalog.Fate, filter change.Filter) *change.Effect {
+	effect := &change.Effect{Gone: fate.Gone, Empty: fate.Empty}
+	if fate.Columns != nil {
+		effect.Table = &change.Definition{Name: filter.Shards.Logical(name), Shard: name, Columns: fate.Columns, Key: fate.Key}
 	}
-	return former
+	if fate.From != (change.Name{}) && filter.Match(fate.From) {
+		effect.From = &change.Names{Name: filter.Shards.Logical(fate.From), Shard: fate.From}
+		effect.Columns, effect.KeepsKey = fate.Values, fate.KeepsKey
+	}
+	return effect
 }
 
-func (s *sequencer) announceEach(e *binlog.Event, op change.Op, st *logged) error {
+// announceEach gives the notices an effect if there is an outcome.
+func (s *sequencer) announceEach(e *binlog.Event, op change.Op, st *logged, outcome *catalog.Outcome) error {
 	for _, name := range st.Names {
-		if s.tables.filter.Match(name) {
-			if err := s.addNotice(e, op, name, st.Text); err != nil {
-				return err
-			}
+		if !s.tables.filter.Match(name) {
+			continue
+		}
+		var effect *change.Effect
+		if outcome != nil {
+			effect = effectOf(name, outcome.Of(name), s.tables.filter)
+		}
+		if err := s.addNoticeWith(e, op, name, st.Text, effect); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -123,6 +131,12 @@ func (s *sequencer) announceCascades(e *binlog.Event) {
 }
 
 func (s *sequencer) addNotice(e *binlog.Event, op change.Op, name change.Name, text string) error {
+	return s.addNoticeWith(e, op, name, text, nil)
+}
+
+// addNoticeWith leaves the effect out of the transaction's digest, as a later run
+// may know more of the table.
+func (s *sequencer) addNoticeWith(e *binlog.Event, op change.Op, name change.Name, text string, effect *change.Effect) error {
 	if len(text) > maxStatementBytes {
 		text = strings.ToValidUTF8(text[:maxStatementBytes], "") + ellipsis
 	}
@@ -135,7 +149,9 @@ func (s *sequencer) addNotice(e *binlog.Event, op change.Op, name change.Name, t
 			return err
 		}
 	}
-	s.add(s.noticeItem(op, name, e.Offset), 1, recordCost+dataCost*len(text), []byte(text))
+	it := s.noticeItem(op, name, e.Offset)
+	it.effect = effect
+	s.add(it, 1, recordCost+dataCost*(len(text)+effect.Size()), []byte(text))
 	return nil
 }
 

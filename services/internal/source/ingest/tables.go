@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/rows"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/catalog"
 )
 
 const (
@@ -69,8 +70,9 @@ func (ts *tables) matters(name change.Name) bool {
 	return ts.filter.Match(name) || role == change.ShadowCopy && ts.filter.Match(original)
 }
 
-func (ts *tables) apply(st *logged) {
-	changed := ts.definitions.catalog.Apply(st.ddl)
+func (ts *tables) apply(st *logged) *catalog.Outcome {
+	outcome := ts.definitions.catalog.Follow(st.ddl)
+	changed := outcome.Touched
 	ts.definitions.note(changed)
 	for _, name := range changed {
 		delete(ts.unproved, name)
@@ -85,6 +87,7 @@ func (ts *tables) apply(st *logged) {
 		}
 		maps.DeleteFunc(ts.compiled, func(_ string, t *table) bool { return names[lowered(t.name)] })
 	}
+	return outcome
 }
 
 func (ts *tables) forgetUncaptured() {

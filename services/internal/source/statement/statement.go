@@ -4,6 +4,7 @@
 package statement
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -83,6 +84,21 @@ type Statement struct {
 
 // Rename is one change of a table's name.
 type Rename struct{ From, To change.Name }
+
+// FormerName returns the name that the table now called name had before some
+// renames. A name that they leave vacant is returned as it is.
+func FormerName(renames []Rename, name change.Name) (former change.Name, vacant bool) {
+	former = name
+	for _, r := range slices.Backward(renames) {
+		switch former {
+		case r.To:
+			former = r.From
+		case r.From:
+			return name, true
+		}
+	}
+	return former, false
+}
 
 // MariaDB is added to the sql_mode of a statement that MariaDB ran, which takes
 // what /*M! ... */ holds for code.
