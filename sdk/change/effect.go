@@ -43,6 +43,9 @@ type ColumnEffect struct {
 	// reading the table tells them. Otherwise each has the text that it had, whatever
 	// its type is now, though a DECIMAL or a time may have gained zeros in its fraction.
 	Unstated bool `json:"unstated,omitempty"`
+	// OnlyOddDates narrows Unstated to the dates that are on no calendar and yet
+	// not all zero, such as 2019-02-30, which MySQL may have made zero.
+	OnlyOddDates bool `json:"onlyOddDates,omitempty"`
 }
 
 // JSON returns the effect as a notice carries it, and as history's column exact holds it.

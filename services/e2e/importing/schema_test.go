@@ -39,6 +39,7 @@ func TestMatrixFilesWithoutColumnNamesTakeThemFromADumpOrAServer(t *testing.T) {
 	h.load("unchanged unchanged imported imported", all, "--schema", atStart)
 	h.replaysTo(want, inLogOrder)
 	h.expectEachOnce()
+	h.expect("SELECT JSONExtractRaw(exact, 'columns') FROM @.history WHERE op = 'DDL' AND table = 'altered'", `[{"was":"b"},{"was":"a"}]`)
 
 	for _, later := range [][]string{{"--schema", atEnd, "--schema-as-of", "end"}, {"--source", stockServer.SourceURL()}} {
 		h := newHistory(t)

@@ -19,6 +19,8 @@ type RandomDDL struct {
 	// often cannot prove: USING HASH, MariaDB's DROP CONSTRAINT of a key, and labels
 	// beyond ASCII or with a question mark.
 	Tame bool
+	// ForRows adds what matters only to tables with rows: defaults, and columns that are computed from others.
+	ForRows bool
 
 	random  *rand.Rand
 	mariaDB bool

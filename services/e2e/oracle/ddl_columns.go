@@ -41,6 +41,10 @@ func (g *RandomDDL) definition() string {
 	default:
 		kind = g.pick("INT AS (1) STORED", "INT GENERATED ALWAYS AS (2)")
 	}
+	if g.ForRows {
+		kind += g.sometimes(2, " DEFAULT "+g.pick(Defaults...), " DEFAULT "+g.pick(Defaults[:12]...), " DEFAULT '1'",
+			" AS (LEFT("+g.column()+", 3))"+g.pick("", " STORED"))
+	}
 	return kind + g.pick(" NOT NULL", " NOT NULL", " NULL", "", " DEFAULT NULL") +
 		g.sometimes(4, " UNIQUE", " UNIQUE KEY", " PRIMARY KEY", " KEY", " AUTO_INCREMENT UNIQUE") +
 		g.sometimes(5, " INVISIBLE", " /*!50100 INVISIBLE */", " /*!99999 NOT NULL */", " /*M!100100 NOT NULL */", " COMMENT 'NOT NULL, FIRST'", " DEFAULT (CONCAT(1, 2))")

@@ -33,6 +33,7 @@ func (p *parser) alterClause(e *edit) bool {
 		}
 		p.charsetClause(&e.conversion)
 	case p.AcceptPhrase("ORDER", "BY"):
+		e.asksForCopy = true
 		for more := true; more; more = p.Accept(",") {
 			p.columnName()
 			p.Accept("ASC", "DESC")

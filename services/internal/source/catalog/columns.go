@@ -121,7 +121,11 @@ func (p *parser) columnAttribute(c *columnDraft) bool {
 	case p.Accept("NULL"):
 		c.Nullable, c.saidNull = true, true
 	case p.Accept("DEFAULT"):
-		c.initial = p.defaultValue()
+		if repeated, value := c.initial.kind != none, p.defaultValue(); repeated {
+			c.initial = literal{kind: computed} // the last does not always win
+		} else {
+			c.initial = value
+		}
 	case p.Accept("INVISIBLE"):
 		c.Invisible = true
 	case p.Accept("VISIBLE"):

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -40,10 +41,8 @@ func (r *rewrite) keepsText(from, to column) bool {
 		return to.Digits == nil && (r.strict || from.Unsigned || !to.Unsigned)
 	case change.Bit:
 		return to.Length >= from.Length
-	case change.Time, change.Timestamp:
+	case change.Time, change.DateTime, change.Timestamp:
 		return to.Scale >= from.Scale
-	case change.DateTime:
-		return to.Scale >= from.Scale && r.strict // or else an impossible date becomes zero
 	case change.Enum, change.Set:
 		return r.keepsLabels(from, to)
 	default:
@@ -107,12 +106,20 @@ func (r *rewrite) keepsAsString(from, to column) bool {
 	if from.Charset == to.Charset || from.Charset == "utf8mb3" && to.Charset == "utf8mb4" {
 		characterSize = 1 // the bytes stay as they are
 	}
-	return holdsLength(to, textBytes(from.Type), characterSize) || to.Type == change.LongText
+	return holdsLength(to, textBytes(from.Type), characterSize) || to.Type == change.LongText || r.refusesToCut(from, to)
 }
 
 // refusesToCut reports whether even the loss of spaces would have failed the statement.
 func (r *rewrite) refusesToCut(from, to column) bool {
-	return r.strict && !r.dialect.MariaDB && from.Type == change.VarChar && to.Type == change.VarChar && to.Charset == binaryCharset
+	if !r.strict || from.Charset != to.Charset {
+		return false
+	}
+	if isText(from.Type) {
+		return from.Charset == binaryCharset
+	}
+	// MySQL minds only where both lengths take as many bytes.
+	_, size := characterBytes(to.Charset)
+	return !r.dialect.MariaDB && to.Type == change.VarChar && from.Length*size > math.MaxUint8 == (to.Length*size > math.MaxUint8)
 }
 
 func holdsLength(c column, characters, characterSize int) bool {

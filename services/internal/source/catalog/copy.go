@@ -61,7 +61,7 @@ func (o *Outcome) Alter(before Copy) Copy {
 
 // Copied returns what became of a table's rows in a copy that is about to take its place.
 func (c *Catalog) Copied(original, shadow change.Name, history Copy) Rows {
-	r := &rewrite{scope: scope{dialect: c.dialect}, old: c.entry(c.dialect.fold(original)).shape, next: c.entry(c.dialect.fold(shadow)).shape}
+	r := &rewrite{scope: scope{dialect: c.dialect}, copies: true, old: c.entry(c.dialect.fold(original)).shape, next: c.entry(c.dialect.fold(shadow)).shape}
 	state, ok := history.decode()
 	if !ok || r.old == nil || r.next == nil || r.old.Versioned {
 		return Rows{}
@@ -81,7 +81,7 @@ func (c *Catalog) Copied(original, shadow change.Name, history Copy) Rows {
 	// IGNORE leaves out the rows that a unique key rejects.
 	intact := func(p part) bool {
 		i := findColumn(r.next.Columns, p.Column)
-		if i < 0 || values[i].Was == "" || values[i].Unstated {
+		if i < 0 || values[i].Was == "" || values[i].Unstated && !values[i].OnlyOddDates {
 			return false
 		}
 		return !isString(r.next.Columns[i].Type) || !state.Redefined[strings.ToLower(p.Column)] && !r.retyped(values[i].Was, r.next.Columns[i])

@@ -32,6 +32,7 @@ type edit struct {
 	keepsOthers bool
 	// restrictsRows marks a check, or partitions, that not every row need satisfy.
 	restrictsRows bool
+	asksForCopy   bool
 	// placed is set when the edit is carried out, to the columns that it gives.
 	placed []placed
 	// addsIndex is set while the edit is carried out, if IF NOT EXISTS leaves any to add.
@@ -154,7 +155,7 @@ func (p *parser) createIndex(e *edit, replaces bool) {
 }
 
 // valuedOptions are the options of tables that need no = before their value.
-var valuedOptions = strings.Fields(`ALGORITHM LOCK AUTO_INCREMENT AUTOEXTEND_SIZE AVG_ROW_LENGTH CHECKSUM TABLE_CHECKSUM COMMENT
+var valuedOptions = strings.Fields(`LOCK AUTO_INCREMENT AUTOEXTEND_SIZE AVG_ROW_LENGTH CHECKSUM TABLE_CHECKSUM COMMENT
 	COMPRESSION CONNECTION DELAY_KEY_WRITE ENCRYPTION ENGINE_ATTRIBUTE INSERT_METHOD KEY_BLOCK_SIZE MAX_ROWS MIN_ROWS PACK_KEYS
 	PAGE_CHECKSUM PASSWORD ROW_FORMAT SECONDARY_ENGINE SECONDARY_ENGINE_ATTRIBUTE SEQUENCE STATS_AUTO_RECALC STATS_PERSISTENT
 	STATS_SAMPLE_PAGES STORAGE TABLESPACE TRANSACTIONAL UNION`)
@@ -173,6 +174,10 @@ func (p *parser) tableOption(e *edit) bool {
 	case p.AcceptPhrase("PARTITION", "BY"), p.AcceptPhrase("REMOVE", "PARTITIONING"):
 		e.restrictsRows = true
 		p.skipRest()
+	case p.Accept("ALGORITHM"):
+		p.Accept("=")
+		e.asksForCopy = p.Is("COPY")
+		p.skipValue()
 	case p.Accept(valuedOptions...), p.AcceptPhrase("DATA", "DIRECTORY"), p.AcceptPhrase("INDEX", "DIRECTORY"):
 		p.Accept("=")
 		p.skipValue()

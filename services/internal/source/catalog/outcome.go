@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"errors"
+	"reflect"
 	"slices"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
@@ -118,6 +119,16 @@ func (s *shape) published() []change.Column {
 		}
 	}
 	return columns
+}
+
+// Contradicts reports whether the catalogue has another definition than a table map with full metadata.
+func (c *Catalog) Contradicts(name change.Name, columns []change.Column, key []int) bool {
+	e := c.entry(c.dialect.fold(name))
+	if e.shape == nil {
+		return e.absent()
+	}
+	own := e.shape.published()
+	return own != nil && (!reflect.DeepEqual(own, columns) || !slices.Equal(e.shape.table.Key, key))
 }
 
 func (s *shape) untouched() Rows {

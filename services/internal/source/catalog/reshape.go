@@ -85,7 +85,22 @@ func (s *scope) reshape(old *shape, e *edit) (*shape, error) {
 	if s.dialect.MariaDB && old.hasPrimaryKey() && next.keyDependsOnOrder() {
 		return nil, errors.New("MariaDB may take any of several unique keys in place of the primary one, or none")
 	}
+	if restoresKey(old, next, e) {
+		return nil, errors.New("it drops the unique key that serves as the primary one and adds it again, which the server may take for no change")
+	}
 	return next, next.seal(s.dialect)
+}
+
+// restoresKey reports whether the index that gave the table its key is dropped, and added again behind another.
+func restoresKey(old, next *shape, e *edit) bool {
+	if old.table == nil || old.table.Key == nil || old.hasPrimaryKey() || next.hasPrimaryKey() || len(old.Indexes) == 0 {
+		return false
+	}
+	key := old.Indexes[0]
+	return slices.ContainsFunc(e.droppedIndexes, func(t target) bool { return key.mayBeNamed(t.name) }) &&
+		slices.IndexFunc(next.Indexes, func(x index) bool {
+			return x.Kind == unique && slices.EqualFunc(x.Parts, key.Parts, func(a, b part) bool { return sameName(a.Column, b.Column) })
+		}) > 0
 }
 
 // resortsOnMariaDB reports whether an edit adds an index or takes away from the

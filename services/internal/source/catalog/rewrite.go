@@ -12,7 +12,6 @@ import (
 const (
 	modeStrictTransactional = 1 << 21
 	modeStrictAll           = 1 << 22
-	modeNoZeroInDate        = 1 << 23
 	modePadChar             = 1 << 31
 	modeEmptyIsNull         = 1 << 32 // MariaDB's; to MySQL this bit means something else
 )
@@ -23,6 +22,8 @@ type rewrite struct {
 	old, next *shape
 	// strict says that the server would have refused to change most values.
 	strict bool
+	// copies says that it may have stored every value anew.
+	copies bool
 	// redefaulted are the columns whose default a clause of its own sets.
 	redefaulted []target
 }
@@ -32,8 +33,22 @@ func (o *Outcome) rewrite(old, next *shape) *rewrite {
 	mode := s.ddl.Session.SQLMode
 	return &rewrite{
 		scope: scope{dialect: o.catalog.dialect, session: s.ddl.Session}, old: old, next: next, redefaulted: s.edit.redefaulted,
+		copies: s.edit.mayCopy(old) || !next.mayBeInnoDB(),
 		strict: s.Kind == statement.DDL && (mode&modeStrictAll != 0 || mode&modeStrictTransactional != 0 && next.mayBeInnoDB()),
 	}
+}
+
+// mayCopy reports whether InnoDB may have been unable to alter a table in place.
+func (e *edit) mayCopy(old *shape) bool {
+	return e.asksForCopy || e.conversion != "" || e.engine != "" || e.restrictsRows || e.keys != nil ||
+		slices.ContainsFunc(e.droppedIndexes, func(t target) bool { return len(old.Indexes) > 0 && old.Indexes[0].mayBeNamed(t.name) }) ||
+		slices.ContainsFunc(e.placed, func(c placed) bool {
+			if c.draft == nil || c.Generated || c.AutoIncrement || c.was == "" {
+				return c.draft != nil && (c.Generated || c.AutoIncrement || c.draft.initial.expression || c.draft.initial.kind == computed)
+			}
+			was := old.Columns[findColumn(old.Columns, c.was)]
+			return !sameType(was, c.column) || was.Nullable != c.Nullable || was.Generated || isString(c.Type) // its collation may be new
+		})
 }
 
 func (r *rewrite) mode(bit uint64) bool { return r.session.SQLMode&bit != 0 }
@@ -57,7 +72,11 @@ func (r *rewrite) carry(was string, to column, redefined bool) change.ColumnEffe
 	recomputed := to.Generated && (redefined || !from.Generated) || from.Virtual != to.Virtual || to.AutoIncrement && !from.AutoIncrement
 	// Even in strict mode, these two put a value of their own in place of NULL.
 	replacesNull := from.Nullable && !to.Nullable && (!r.strict || to.Type == change.Timestamp || to.AutoIncrement)
-	return change.ColumnEffect{Was: from.Name, Unstated: recomputed || replacesNull || !r.keepsText(from, to)}
+	value := change.ColumnEffect{Was: from.Name, Unstated: recomputed || replacesNull || !r.keepsText(from, to)}
+	if !value.Unstated && !r.strict && r.copies && (to.Type == change.Date || to.Type == change.DateTime) {
+		value.Unstated, value.OnlyOddDates = true, true
+	}
+	return value
 }
 
 // complete adds what follows from the values of the declared columns.
@@ -92,8 +111,9 @@ func (r *rewrite) recompute(values []change.ColumnEffect) {
 	for again := true; again; {
 		again = false
 		for i, c := range r.next.Columns {
-			if c.Generated && !values[i].Unstated && (slices.ContainsFunc(c.Inputs, differs) || r.retyped(values[i].Was, c)) {
-				values[i].Unstated, again = true, true
+			marked := values[i].Unstated && !values[i].OnlyOddDates
+			if c.Generated && !marked && (slices.ContainsFunc(c.Inputs, differs) || r.retyped(values[i].Was, c)) {
+				values[i].Unstated, values[i].OnlyOddDates, again = true, false, true
 			}
 		}
 	}

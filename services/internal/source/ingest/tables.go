@@ -150,6 +150,11 @@ func (ts *tables) learn(description []byte, at binlog.Place, ahead *binlog.GTIDS
 // plan turns to the server if the catalogue lacks the table, or contradicts the log.
 func (ts *tables) plan(name change.Name, description []byte, at binlog.Place, ahead *binlog.GTIDSet) (*rows.Plan, error) {
 	plan, undefined, err := ts.compile(name, description)
+	// The rows do without the catalogue then, but the effect of the table's next DDL does not.
+	if plan != nil && plan.Described && ts.definitions.catalog.Contradicts(name, plan.Columns, plan.Key) {
+		ts.distrust(name, errors.New("its table map has other columns or another key"))
+		ts.incomplete = true
+	}
 	// Even with full metadata, MariaDB's maps leave some things unsaid.
 	if undefined == nil || plan != nil && !ts.definitions.dialect.MariaDB {
 		return plan, err
