@@ -74,7 +74,7 @@ func TestMatrixNoticesSayWhatBecameOfTheRows(t *testing.T) {
 		want = append(want, effects...)
 	}
 	step("CREATE TABLE b LIKE a; INSERT INTO b VALUES (1, 1); CREATE TABLE c AS SELECT id FROM b", "b empty", "c empty")
-	step("ALTER TABLE a CHANGE n m BIGINT FIRST, ADD n DECIMAL(3,1) DEFAULT 2, ADD r INT DEFAULT (RAND()); INSERT INTO a (id) VALUES (1)", "a from a: m<n id n=2.0 r?")
+	step("ALTER TABLE a CHANGE n m BIGINT FIRST, ADD n DECIMAL(3,1) DEFAULT 2, ADD r INT DEFAULT (1 + 1); INSERT INTO a (id) VALUES (1)", "a from a: m<n id n=2.0 r?")
 	step("RENAME TABLE b TO spare, c TO b, spare TO c; INSERT INTO b VALUES (2)", "b from c: id", "spare gone", "c from b: id n")
 	step("ALTER TABLE b ADD PRIMARY KEY (id), ADD x INT, RENAME @_far.b; CREATE INDEX i ON c (n)", "b gone", "@_far.b from b: id x=NULL, rekeyed", "c from c: id n")
 	step("RENAME TABLE a TO hidden2, hidden TO a; DROP TABLE a; DROP DATABASE @_far", "a from nowhere", "a gone", "@_far. gone")
@@ -93,14 +93,15 @@ func TestMatrixNoticesSayWhatBecameOfTheRows(t *testing.T) {
 	step("CREATE TABLE _c_new LIKE c; DROP TABLE c; RENAME TABLE _c_new TO c", "c gone", "c from nowhere")
 
 	step("CREATE TABLE parts (id INT) PARTITION BY HASH (id) PARTITIONS 2; ALTER TABLE parts TRUNCATE PARTITION p0", "parts empty", "parts from parts: id")
-	// Rows show that the catalogue is out of date, so it is not believed.
-	step("SET sql_log_bin = 0; ALTER TABLE c RENAME COLUMN z TO y; SET sql_log_bin = 1; INSERT INTO c (id) VALUES (8); ALTER TABLE c DROP b", "c from c:")
-	got := p.effects(0)
-	if last := len(got) - 1; got[last] == "c from c: id m y" { // it was read again in time
-		got[last] = "c from c:"
-	}
-	if got, want := strings.Join(got, "\n"), strings.Join(want, "\n"); got != want {
+	if got, want := strings.Join(p.effects(0), "\n"), strings.Join(want, "\n"); got != want {
 		t.Errorf("the effects are\n%s\nwant\n%s", got, want)
+	}
+
+	// A row shows that the catalogue is out of date. The effect is unknown, unless the table was read again in time.
+	before := last(p.awaitCapture()).GetGsn()
+	p.exec("SET sql_log_bin = 0; ALTER TABLE c ADD y INT; SET sql_log_bin = 1; INSERT INTO c (id) VALUES (8); ALTER TABLE c DROP b")
+	if got := fmt.Sprint(p.effects(before)); got != "[c from c:]" && got != "[c from c: id m z y]" {
+		t.Errorf("after unlogged DDL the effect is %s", got)
 	}
 	must(t, p.gather().check())
 }
@@ -108,9 +109,12 @@ func TestMatrixNoticesSayWhatBecameOfTheRows(t *testing.T) {
 func TestAnEffectTooLargeForItsTopicOverflows(t *testing.T) {
 	t.Parallel()
 	p := newPipe(t, sharedMySQL)
+	made, err := p.admin().CreateTopics(t.Context(), 1, 1, map[string]*string{"max.message.bytes": new("20000")}, p.namespace.Notices(p.name))
+	must(t, err)
+	must(t, made.Error())
 	p.capture("--start", "latest")
 	p.loader()
-	labels := make([]string, 3000)
+	labels := make([]string, 60)
 	for i := range labels {
 		labels[i] = fmt.Sprintf("'%0200d'", i)
 	}

@@ -144,7 +144,8 @@ func (all shadows) swaps(st *logged, filter change.Filter, before *catalog.Catal
 			if _, s.inherits = statement.FormerName(st.Renames[:n], r.To); shadow.GetOriginalAside() != "" {
 				s.inherits, original.Table = true, shadow.GetOriginalAside()
 			}
-			if former, _ := statement.FormerName(st.Renames, r.To); former == r.From && st.Alteration == "" {
+			// With a comma, ALTER TABLE ... RENAME may do more.
+			if former, _ := statement.FormerName(st.Renames, r.To); former == r.From && !strings.Contains(st.Alteration, ",") {
 				s.rows = before.Copied(original, r.From, shadow.GetCopy())
 			}
 			swaps[r.To] = s
