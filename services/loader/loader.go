@@ -1,5 +1,5 @@
 // Package loader copies changes from Kafka into ClickHouse's history. Any number
-// of loaders share the work as one consumer group.
+// of loaders share the work as one consumer group, and one of them keeps the mirrors.
 package loader
 
 import (
@@ -14,6 +14,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/history"
+	"github.com/tidemark-cdc/tidemark/services/internal/store/mirror"
 )
 
 const service = "loader"
@@ -33,13 +34,20 @@ type Config struct {
 	Kafka      kafka.Config
 	ClickHouse clickhouse.Config
 	Retention  history.Retention
+	// Mirror has no patterns in a loader that is never to keep the mirrors.
+	Mirror mirror.Config
 }
 
 // ACLs returns what a loader must be allowed to do.
 func (c Config) ACLs() []kafka.ACL {
-	return append(c.Kafka.ChangeTopics(service, "Read"),
+	acls := append(c.Kafka.ChangeTopics(service, "Read"),
 		kafka.Literal(service, "topic", c.Kafka.Namespace.Schemas(), "Read"),
 		kafka.Literal(service, "group", c.Kafka.Namespace.LoaderGroup(), "Read"))
+	if len(c.Mirror.Patterns) == 0 {
+		return acls
+	}
+	return append(acls, kafka.Literal(service, "group", mirrorGroup(c), "Read"),
+		kafka.ACL{Service: service, Resource: "topic", Pattern: "prefixed", Name: c.Kafka.Namespace.Ledger(""), Operations: []string{"Read"}})
 }
 
 // Run loads until ctx ends. Both servers must answer at the start; after that
@@ -70,6 +78,14 @@ func Run(ctx context.Context, cfg Config, telemetry *run.Telemetry) error {
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	if len(cfg.Mirror.Patterns) > 0 {
+		wait, err := startMirrors(ctx, cfg, client, telemetry)
+		if err != nil {
+			return err
+		}
+		defer wait()
+		defer cancel()
+	}
 	warnings := run.Sparing(log)
 	go watchKafka(ctx, cfg.Kafka, client, telemetry, warnings)
 	return consumer.Run(ctx, consumer.Config{

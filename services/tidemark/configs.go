@@ -18,6 +18,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/history"
+	"github.com/tidemark-cdc/tidemark/services/internal/store/mirror"
 	"github.com/tidemark-cdc/tidemark/services/loader"
 	"github.com/tidemark-cdc/tidemark/services/quality"
 	"github.com/tidemark-cdc/tidemark/services/tidemark/settings"
@@ -133,6 +134,10 @@ func (o *options) loaderConfig() (cfg loader.Config, err error) {
 		if cfg.ClickHouse, err = clickhouse.ParseURL(o.clickhouse, o.clickhousePassword); err != nil {
 			return cfg, fmt.Errorf("the URL of clickhouse %w", err)
 		}
+	}
+	cfg.Mirror = mirror.Config{Patterns: o.mirror, KeepChanges: time.Duration(o.changesRetention), KeepVersions: time.Duration(o.versionsRetention)}
+	if _, err := change.ParseFilter(o.mirror, nil, false); err != nil {
+		return cfg, fmt.Errorf("mirror: %w", err)
 	}
 	cfg.Retention = history.Retention{Keep: time.Duration(o.retention), RecompressAfter: time.Duration(o.recompressAfter)}
 	if o.tableRetention.String() == "none" {

@@ -30,6 +30,9 @@ type options struct {
 	retention, recompressAfter     settings.Duration
 	tableRetention                 settings.List
 
+	mirror                              settings.List
+	changesRetention, versionsRetention settings.Duration
+
 	groupNames, businessTimes  settings.List
 	autoRepair                 bool
 	maxDelay                   settings.Duration
@@ -94,6 +97,9 @@ func newOptions() *options {
 	f.Var(&o.retention, "retention", "how long history keeps a row (at first 30d; then as last set)")
 	f.Var(&o.tableRetention, "table-retention", "retention of some tables, as `pattern=duration`, or none")
 	f.Var(&o.recompressAfter, "recompress-after", "when history compresses rows harder (at first 1d; then as last set)")
+	f.Var(&o.mirror, "mirror", "`pattern` of logical tables to keep typed copies of, such as 'shop.*'")
+	f.Var(&o.changesRetention, "changes-retention", "how long a mirror keeps its changelog (at first 30d; then as last set)")
+	f.Var(&o.versionsRetention, "versions-retention", "how long a mirror keeps a row's past versions (at first 30d; then as last set)")
 
 	f = add(qualityFlags)
 	f.BoolVar(&o.autoRepair, "auto-repair", true, "reload rows that are missing from history")
