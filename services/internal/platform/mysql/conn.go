@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -20,12 +22,17 @@ import (
 // timeout bounds connecting, and each wait for an answer.
 const timeout = 10 * time.Second
 
+// plainSession undoes what the server's defaults or its init_connect may do to any query.
+const plainSession = `SET NAMES utf8mb4 COLLATE utf8mb4_general_ci, SESSION sql_mode = '', SESSION autocommit = 1,
+	SESSION sql_select_limit = 18446744073709551615, SESSION max_join_size = 18446744073709551615, SESSION sql_big_selects = 1`
+
 // Conn is one connection, for one goroutine.
 type Conn struct {
 	Config
 	client  *client.Conn
 	release func() bool
 	mariaDB bool
+	result  *Result
 }
 
 // Connect logs in. The connection is cut when ctx ends.
@@ -53,6 +60,10 @@ func Connect(ctx context.Context, cfg Config) (*Conn, error) {
 		return nil, loginFailure(cfg, err)
 	}
 	c.mariaDB = strings.Contains(c.client.GetServerVersion(), "MariaDB")
+	if _, err := c.Query(plainSession); err != nil {
+		c.Close()
+		return nil, err
+	}
 	return c, nil
 }
 
@@ -115,6 +126,24 @@ func readRows(result *gomysql.Result) ([]Row, error) {
 	return rows, nil
 }
 
+// Set changes those of the session's settings that the server has, and returns
+// what they were. The values are numbers or plain words.
+func (c *Conn) Set(settings map[string]string) (previous map[string]string, err error) {
+	if previous, err = c.variablesOf("SESSION", slices.Sorted(maps.Keys(settings))); err != nil || len(previous) == 0 {
+		return nil, err
+	}
+	var assignments []string
+	for _, name := range slices.Sorted(maps.Keys(previous)) {
+		value := settings[name]
+		if _, err := strconv.ParseFloat(value, 64); err != nil {
+			value = "'" + value + "'"
+		}
+		assignments = append(assignments, name+" = "+value)
+	}
+	_, err = c.Query("SET SESSION " + strings.Join(assignments, ", "))
+	return previous, err
+}
+
 // call runs a procedure without arguments and returns the rows of all its results.
 func (c *Conn) call(procedure string) ([]Row, error) {
 	var rows []Row
@@ -145,11 +174,10 @@ func (c *Conn) queryRow(statement string) (Row, error) {
 }
 
 // Command sends a protocol command and hands over the socket, from which the
-// caller reads the answer. Only Close may be called afterwards.
+// caller reads the answer. Only Close may be called until it has read all of it.
 func (c *Conn) Command(payload []byte) (net.Conn, error) {
-	const headerSize = 4
 	c.client.ResetSequence()
-	if err := c.client.WritePacket(append(make([]byte, headerSize), payload...)); err != nil {
+	if err := c.client.WritePacket(append(make([]byte, PacketHeaderSize), payload...)); err != nil {
 		return nil, fmt.Errorf("MySQL at %s: %w", c.Address, err)
 	}
 	return c.client.Conn.Conn, nil

@@ -30,7 +30,11 @@ func Describe(c *Conn) (*Server, error) {
 
 // globals reads those of the named variables that the server has.
 func (c *Conn) globals(names ...string) (map[string]string, error) {
-	rows, err := c.Query("SHOW GLOBAL VARIABLES WHERE Variable_name IN ('" + strings.Join(names, "', '") + "')")
+	return c.variablesOf("GLOBAL", names)
+}
+
+func (c *Conn) variablesOf(scope string, names []string) (map[string]string, error) {
+	rows, err := c.Query("SHOW " + scope + " VARIABLES WHERE Variable_name IN ('" + strings.Join(names, "', '") + "')")
 	values := make(map[string]string, len(rows))
 	for _, row := range rows {
 		values[row["Variable_name"]] = row["Value"]

@@ -2,7 +2,6 @@ package binlog
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"strings"
 	"time"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
@@ -26,16 +26,14 @@ const (
 	// stallLimit is how long a server waits for a reader that Kafka holds up.
 	stallLimit = 24 * time.Hour
 
-	bufferSize       = 256 << 10
-	packetHeaderSize = 4
-	maxPacketSize    = 1<<24 - 1
+	bufferSize = 256 << 10
 )
 
 // Dump follows a server's log. Events are read in place from the socket's
 // buffer, as their number and not their size sets the cost of a busy log.
 type Dump struct {
 	framer
-	socket *patientSocket
+	socket *mysql.PatientSocket
 	in     *bufio.Reader
 }
 
@@ -78,7 +76,7 @@ func prepareDump(conn *mysql.Conn) (flags uint16, err error) {
 }
 
 func newDump(socket net.Conn) *Dump {
-	d := &Dump{socket: &patientSocket{socket, silenceLimit}}
+	d := &Dump{socket: &mysql.PatientSocket{Conn: socket, Patience: silenceLimit}}
 	d.in = bufio.NewReaderSize(d.socket, bufferSize)
 	return d
 }
@@ -88,25 +86,25 @@ func (d *Dump) Buffered() bool { return d.in.Buffered() > 0 }
 
 // Await reports whether Next has something to return within wait.
 func (d *Dump) Await(wait time.Duration) bool {
-	d.socket.patience = wait
+	d.socket.Patience = wait
 	_, err := d.in.Peek(1)
-	d.socket.patience = silenceLimit
+	d.socket.Patience = silenceLimit
 	return !errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 // Next reads one event.
 func (d *Dump) Next(e *Event) error {
 	d.spool.release()
-	header, err := d.in.Peek(packetHeaderSize)
+	header, err := d.in.Peek(mysql.PacketHeaderSize)
 	if err != nil {
-		return lost(err)
+		return mysql.Lost(err)
 	}
-	size := packetHeaderSize + packetSize(header)
+	size := mysql.PacketHeaderSize + mysql.PacketSize(header)
 	packet, err := d.in.Peek(min(size, bufferSize))
 	if err != nil {
-		return lost(err)
+		return mysql.Lost(err)
 	}
-	switch message := packet[packetHeaderSize:]; {
+	switch message := packet[mysql.PacketHeaderSize:]; {
 	case len(message) > 0 && message[0] == gomysql.OK_HEADER:
 		if size > bufferSize {
 			return d.nextLarge(e, message[1:])
@@ -123,12 +121,12 @@ func (d *Dump) Next(e *Event) error {
 // nextLarge reads an event that may span packets, none of them consumed yet.
 func (d *Dump) nextLarge(e *Event, header []byte) error {
 	end := e.readHeader(header)
-	message := &messageReader{in: d.in, more: true}
+	message := mysql.NextMessage(d.in)
 	if _, err := io.CopyN(io.Discard, message, 1); err != nil {
 		return err
 	}
 	err := d.frameLarge(e, end, message)
-	if endedEarly(err) && message.ended() {
+	if endedEarly(err) && message.Ended() {
 		return damagef("an event is shorter than the %d bytes that it says it has", e.Size)
 	}
 	if err != nil {
@@ -137,63 +135,13 @@ func (d *Dump) nextLarge(e *Event, header []byte) error {
 	return d.large.requireEnd(message)
 }
 
-func lost(err error) error { return fmt.Errorf("the connection to MySQL was lost: %w", err) }
-
 func serverError(packet []byte) error {
-	const stateSize = 6
-	c := cursor{rest: packet}
-	code := uint16(c.fixed(2))
-	c.bytes(stateSize)
-	switch {
-	case code != gomysql.ER_MASTER_FATAL_ERROR_READING_BINLOG:
-		return gomysql.NewError(code, string(c.rest))
-	case bytes.Contains(c.rest, []byte("truncated in the middle of event")):
-		return damagef("MySQL cannot send its log, as %w: %s", ErrCut, c.rest)
+	switch refusal := mysql.Refusal(packet); {
+	case refusal.Code != gomysql.ER_MASTER_FATAL_ERROR_READING_BINLOG:
+		return refusal
+	case strings.Contains(refusal.Message, "truncated in the middle of event"):
+		return damagef("MySQL cannot send its log, as %w: %s", ErrCut, refusal.Message)
 	default:
-		return damagef("MySQL cannot send its log: %s", c.rest)
+		return damagef("MySQL cannot send its log: %s", refusal.Message)
 	}
-}
-
-func packetSize(header []byte) int { return int(binary.LittleEndian.Uint32(header) & maxPacketSize) }
-
-// messageReader joins the packets of one message.
-type messageReader struct {
-	in   *bufio.Reader
-	left int  // in this packet
-	more bool // another follows
-}
-
-func (m *messageReader) ended() bool { return m.left == 0 && !m.more }
-
-func (m *messageReader) Read(p []byte) (int, error) {
-	if m.left == 0 && m.more {
-		header, err := m.in.Peek(packetHeaderSize)
-		if err != nil {
-			return 0, lost(err)
-		}
-		m.left = packetSize(header)
-		m.more = m.left == maxPacketSize
-		_, _ = m.in.Discard(packetHeaderSize)
-	}
-	if m.ended() {
-		return 0, io.EOF
-	}
-	n, err := m.in.Read(p[:min(len(p), m.left)])
-	if m.left -= n; err != nil {
-		return n, lost(err)
-	}
-	return n, nil
-}
-
-// patientSocket gives each read its own time limit.
-type patientSocket struct {
-	conn     net.Conn
-	patience time.Duration
-}
-
-func (s *patientSocket) Read(p []byte) (int, error) {
-	if err := s.conn.SetReadDeadline(time.Now().Add(s.patience)); err != nil {
-		return 0, err
-	}
-	return s.conn.Read(p)
 }

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 )
 
 // recorded is a connection on which a server has sent these bytes.
@@ -44,10 +46,10 @@ func rawEvent(kind EventType, flags uint16, end uint64, body []byte, checksum bo
 }
 
 func packets(event []byte) (sent []byte) {
-	for rest := append([]byte{0}, event...); ; rest = rest[maxPacketSize:] {
-		size := min(len(rest), maxPacketSize)
+	for rest := append([]byte{0}, event...); ; rest = rest[mysql.MaxPacketSize:] {
+		size := min(len(rest), mysql.MaxPacketSize)
 		sent = append(binary.LittleEndian.AppendUint32(sent, uint32(size)), rest[:size]...)
-		if size < maxPacketSize {
+		if size < mysql.MaxPacketSize {
 			return sent
 		}
 	}
@@ -78,7 +80,7 @@ func TestEventsOfAnySizeArriveWholeAndOffsetsPass4GiB(t *testing.T) {
 	offset := uint64(1<<32 - 100)
 	sent := opening("b.000001", offset, false)
 	var want [][]byte
-	for _, size := range []int{0, bufferSize - framing - packetHeaderSize, bufferSize, maxPacketSize - framing, maxPacketSize, 5} {
+	for _, size := range []int{0, bufferSize - framing - mysql.PacketHeaderSize, bufferSize, mysql.MaxPacketSize - framing, mysql.MaxPacketSize, 5} {
 		body := bytes.Repeat([]byte{byte(len(want))}, size)
 		sent, want = append(sent, eventAt(offset, body)...), append(want, body)
 		offset += uint64(size) + framing - 1
@@ -136,8 +138,8 @@ func TestOnlyTheFileThatFollowsIsAccepted(t *testing.T) {
 }
 
 func TestAConnectionLostInALargeEventIsNoDamage(t *testing.T) {
-	event := eventAt(100, make([]byte, maxPacketSize))
-	for _, size := range []int{bufferSize + 1, packetHeaderSize + maxPacketSize, len(event) - 1} {
+	event := eventAt(100, make([]byte, mysql.MaxPacketSize))
+	for _, size := range []int{bufferSize + 1, mysql.PacketHeaderSize + mysql.MaxPacketSize, len(event) - 1} {
 		err := drain(dumpOf(opening("b.000001", 100, false), event[:size]), func(*Event) {})
 		if errors.As(err, new(DamageError)) || !strings.Contains(err.Error(), "connection") {
 			t.Errorf("after %d bytes: %v", size, err)

@@ -6,6 +6,8 @@ package binlog
 import (
 	"encoding/binary"
 	"io"
+
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 )
 
 // EventType is the kind of an event.
@@ -58,7 +60,7 @@ const (
 
 const (
 	// FirstOffset is where a file's first event begins.
-	FirstOffset = 4
+	FirstOffset = mysql.FirstOffset
 
 	headerSize   = 19
 	checksumSize = 4

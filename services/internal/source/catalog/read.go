@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode"
 
@@ -21,6 +20,7 @@ import (
 // long behind DDL. A server that lacks one has no need of it.
 var readingSettings = map[string]string{
 	"sql_mode":              "",
+	"character_set_results": "utf8mb4",
 	"sql_quote_show_create": "ON",
 	"lock_wait_timeout":     "2",
 	"show_gipk_in_create_table_and_information_schema": "ON",
@@ -41,42 +41,36 @@ type reader struct {
 // Read returns the present definitions of the wanted tables, and of those from
 // which a change can cascade to them. It is no snapshot: the caller must Doubt
 // the DDL that is logged meanwhile.
-func Read(server *mysql.Server, d Dialect, want func(change.Name) bool) (c *Catalog, err error) {
+func Read(server *mysql.Server, d Dialect, want func(change.Name) bool) (*Catalog, error) {
 	r := &reader{server, New(d)}
-	previous, err := r.set(readingSettings)
-	if err == nil {
-		err = r.read(want)
-	}
-	if err == nil {
-		_, err = r.set(previous)
-	}
-	if err != nil {
+	if err := r.withSettings(func() error { return r.read(want) }); err != nil {
 		return nil, fmt.Errorf("read the definitions of tables: %w", err)
 	}
 	return r.catalog, nil
 }
 
-// set changes settings of the session, and returns what they were.
-func (r *reader) set(settings map[string]string) (map[string]string, error) {
-	var names, assignments []string
-	for name := range settings {
-		names = append(names, "'"+name+"'")
+// ReadTable returns the present definition of one table, at a cost that does not
+// depend on how many others there are.
+func ReadTable(server *mysql.Server, name change.Name) (*Table, error) {
+	r := &reader{server, New(DialectOf(server))}
+	r.catalog.Forget(name, notRead)
+	if err := r.withSettings(func() error { return r.readTable(name) }); err != nil {
+		return nil, fmt.Errorf("read the definition of %s: %w", name, err)
 	}
-	rows, err := r.server.Query("SHOW SESSION VARIABLES WHERE Variable_name IN (" + strings.Join(names, ", ") + ")")
+	return r.catalog.Table(name)
+}
+
+func (r *reader) withSettings(read func() error) error {
+	previous, err := r.server.Set(readingSettings)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	previous := map[string]string{}
-	for _, row := range rows {
-		name := row["Variable_name"]
-		value := settings[name]
-		if _, err := strconv.ParseUint(value, 10, 64); err != nil {
-			value = "'" + value + "'"
-		}
-		previous[name], assignments = row["Value"], append(assignments, name+" = "+value)
+	err = read()
+	if _, refused := refusal(err); err != nil && !refused {
+		return err
 	}
-	_, err = r.server.Query("SET SESSION " + strings.Join(assignments, ", "))
-	return previous, err
+	_, restoreErr := r.server.Set(previous)
+	return cmp.Or(err, restoreErr)
 }
 
 // refusal returns the server's own error, after which the connection still works.

@@ -7,7 +7,10 @@ package charset
 
 import (
 	"encoding/binary"
+	"slices"
 	"unicode/utf8"
+
+	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/charset/codemap"
 )
 
 // substitute is what MySQL gives for a code that has no character.
@@ -21,6 +24,8 @@ type Charset struct {
 	// converts back to itself.
 	plainASCII bool
 	convert    converter
+	// oneWay has the codes that share their character with another.
+	oneWay codemap.Map
 }
 
 type converter func(dst, src []byte) (out []byte, exact bool)
@@ -57,6 +62,14 @@ func (c *Charset) AppendUTF8(dst, src []byte) (out []byte, exact bool) {
 		return append(dst, src...), true
 	}
 	return c.convert(dst, src)
+}
+
+// Ambiguous reports whether AppendUTF8 gives a character for some code to which
+// MySQL would not convert it back.
+func (c *Charset) Ambiguous(r rune) bool {
+	return r == substitute && c != Binary || slices.ContainsFunc(c.oneWay, func(run codemap.Run) bool {
+		return r >= run.Rune && uint32(r-run.Rune) < run.Count
+	})
 }
 
 func isASCII(text []byte) bool {

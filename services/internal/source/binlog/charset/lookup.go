@@ -51,7 +51,7 @@ func (l Listing) load() *Charset {
 		}
 	}
 	t := loadTable(l.Table, l.MaxBytes)
-	return &Charset{name: l.Name, maxBytes: l.MaxBytes, plainASCII: t.hasPlainASCII(), convert: byCharacter(t.next)}
+	return &Charset{name: l.Name, maxBytes: l.MaxBytes, plainASCII: t.hasPlainASCII(), convert: byCharacter(t.next), oneWay: t.oneWay}
 }
 
 func readTable(name string) []byte {

@@ -15,6 +15,7 @@ type table struct {
 	// long holds the rare codes of maxBytes bytes, where that is three or four.
 	long     codemap.Map
 	maxBytes int
+	oneWay   codemap.Map
 }
 
 // entry is a character with flags above it. Zero is no code.
@@ -42,6 +43,9 @@ func loadTable(file string, maxBytes int) *table {
 	mustBeIntact(err)
 	t := &table{short: make([]entry, 1<<(8*min(maxBytes, 2))), maxBytes: maxBytes}
 	for _, run := range runs {
+		if run.Kind == codemap.OneWay {
+			t.oneWay = append(t.oneWay, run)
+		}
 		if int(run.First) >= len(t.short) {
 			t.long = append(t.long, run)
 			continue

@@ -137,9 +137,9 @@ func (f *field) appendPlain(dst, stored []byte) (out []byte, exact bool, err err
 	case asJSON:
 		return jsonb.Append(dst, stored)
 	case asEnum:
-		return f.labels.appendEnum(dst, scalar.LittleEndian(stored))
+		return f.labels.AppendEnum(dst, scalar.LittleEndian(stored))
 	case asSet:
-		return f.labels.appendSet(dst, scalar.LittleEndian(stored))
+		return f.labels.AppendSet(dst, scalar.LittleEndian(stored))
 	case asPaddedBytes:
 		// The log leaves out trailing zero bytes, which SELECT returns.
 		dst, _ = f.charset.AppendUTF8(dst, stored)
@@ -149,7 +149,7 @@ func (f *field) appendPlain(dst, stored []byte) (out []byte, exact bool, err err
 	case asDecimal:
 		dst, err = scalar.AppendDecimal(dst, stored, f.length, f.scale)
 	case asFloat:
-		dst, err = appendFloat(dst, stored)
+		dst, err = appendStoredFloat(dst, stored)
 	case asBit:
 		dst = strconv.AppendUint(dst, scalar.BigEndian(stored), 10)
 	default:
@@ -163,6 +163,11 @@ func (f *field) exactText(stored []byte) string {
 	if f.labels != nil {
 		return strconv.FormatUint(scalar.LittleEndian(stored), 10)
 	}
+	return ExactBytes(stored)
+}
+
+// ExactBytes spells stored bytes as change.Exact requires.
+func ExactBytes(stored []byte) string {
 	// Unlike hex.EncodeToString, this does not make a large value's text twice.
 	var text strings.Builder
 	text.Grow(hex.EncodedLen(len(stored)))
@@ -170,22 +175,29 @@ func (f *field) exactText(stored []byte) string {
 	return text.String()
 }
 
-// appendFloat writes the fewest digits that identify the value at its own
-// width, with an exponent only below 1e-6 and from 1e21 up, as encoding/json does.
-func appendFloat(dst, stored []byte) ([]byte, error) {
+func appendStoredFloat(dst, stored []byte) ([]byte, error) {
 	bits := scalar.LittleEndian(stored)
-	value, low, high := math.Float64frombits(bits), 1e-6, 1e21
 	if len(stored) == 4 {
-		value, low, high = float64(math.Float32frombits(uint32(bits))), float64(float32(low)), float64(float32(high))
+		return AppendFloat(dst, float64(math.Float32frombits(uint32(bits))), 32)
+	}
+	return AppendFloat(dst, math.Float64frombits(bits), 64)
+}
+
+// AppendFloat writes the fewest digits that identify the value at a width of 32 or
+// 64 bits, with an exponent only below 1e-6 and from 1e21 up, as encoding/json does.
+func AppendFloat(dst []byte, value float64, width int) ([]byte, error) {
+	low, high := 1e-6, 1e21
+	if width == 32 {
+		low, high = float64(float32(low)), float64(float32(high))
 	}
 	size := math.Abs(value)
 	if math.IsNaN(size) || math.IsInf(size, 1) {
 		return dst, errNotFinite
 	}
 	if size == 0 || size >= low && size < high {
-		return strconv.AppendFloat(dst, value, 'f', -1, 8*len(stored)), nil
+		return strconv.AppendFloat(dst, value, 'f', -1, width), nil
 	}
-	dst = strconv.AppendFloat(dst, value, 'e', -1, 8*len(stored))
+	dst = strconv.AppendFloat(dst, value, 'e', -1, width)
 	if n := len(dst); string(dst[n-3:n-1]) == "-0" {
 		dst = append(dst[:n-2], dst[n-1])
 	}

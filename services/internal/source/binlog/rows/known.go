@@ -94,6 +94,23 @@ func respell(c change.Column, mariaDB bool) change.Column {
 	return c
 }
 
+// asBytes renames a column in the binary character set as a table map does.
+func asBytes(c change.Column) change.Column {
+	if c.Charset == charset.Binary.Name() {
+		c.Type, c.Charset = binaryTwins[c.Type], ""
+	}
+	return c
+}
+
+// Published returns the Columns of every Plan that fits the table.
+func (k *Known) Published(mariaDB bool) []change.Column {
+	columns := make([]change.Column, len(k.Columns))
+	for i, c := range k.Columns {
+		columns[i] = asBytes(respell(c, mariaDB))
+	}
+	return columns
+}
+
 // knownCharset stands in for a character set that was not logged. text is the
 // type that the column has if it is not binary.
 func (d *description) knownCharset(text change.Type) (*charset.Charset, error) {
@@ -123,10 +140,7 @@ func (d *description) check() error {
 	if hasCharset(want.Type) && want.Charset == "" && d.charset != nil {
 		want.Charset = d.charset.Name()
 	}
-	if want.Charset == charset.Binary.Name() {
-		want.Type, want.Charset = binaryTwins[want.Type], ""
-	}
-	if logged := spell(d.Column); logged != spell(want) {
+	if logged := spell(d.Column); logged != spell(asBytes(want)) {
 		return d.mismatch(logged)
 	}
 	return nil

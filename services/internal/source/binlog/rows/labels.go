@@ -5,8 +5,8 @@ import (
 	"math/bits"
 )
 
-// labels prints an ENUM or a SET.
-type labels struct {
+// Labels prints an ENUM or a SET.
+type Labels struct {
 	texts []string
 	// repeated marks the labels that read like an earlier one. MySQL allows
 	// them outside strict mode, and conversion to UTF-8 can create them.
@@ -15,8 +15,9 @@ type labels struct {
 	maxBytes int // of one value's text
 }
 
-func newLabels(texts []string, isSet bool) *labels {
-	l := &labels{texts: texts, repeated: make([]bool, len(texts))}
+// NewLabels takes the labels in their declared order.
+func NewLabels(texts []string, isSet bool) *Labels {
+	l := &Labels{texts: texts, repeated: make([]bool, len(texts))}
 	seen := make(map[string]bool, len(texts))
 	for i, text := range texts {
 		l.repeated[i], seen[text] = seen[text], true
@@ -30,9 +31,9 @@ func newLabels(texts []string, isSet bool) *labels {
 	return l
 }
 
-// appendEnum appends the label at an index counted from 1. Index 0 is the error
+// AppendEnum appends the label at an index counted from 1. Index 0 is the error
 // value, which reads as an empty label does.
-func (l *labels) appendEnum(dst []byte, index uint64) (out []byte, exact bool, err error) {
+func (l *Labels) AppendEnum(dst []byte, index uint64) (out []byte, exact bool, err error) {
 	if index == 0 {
 		return dst, !l.hasEmpty, nil
 	}
@@ -42,9 +43,9 @@ func (l *labels) appendEnum(dst []byte, index uint64) (out []byte, exact bool, e
 	return append(dst, l.texts[index-1]...), !l.repeated[index-1], nil
 }
 
-// appendSet joins the labels in a mask. MySQL writes a comma only after some
+// AppendSet joins the labels in a mask. MySQL writes a comma only after some
 // text, so an empty label that comes first leaves no trace.
-func (l *labels) appendSet(dst []byte, mask uint64) (out []byte, exact bool, err error) {
+func (l *Labels) AppendSet(dst []byte, mask uint64) (out []byte, exact bool, err error) {
 	if mask>>len(l.texts) != 0 {
 		return dst, false, fmt.Errorf("the value has label %d of %d", bits.Len64(mask), len(l.texts))
 	}

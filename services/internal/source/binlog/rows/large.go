@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/charset"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/jsonb"
 )
 
@@ -39,7 +40,7 @@ func (f *field) makeRoom(row *change.Row, plain []byte) {
 	case f.encoding == asJSON:
 		row.Grow(jsonb.TextSize(plain))
 	default:
-		row.Grow(f.convertedSize(plain))
+		row.Grow(ConvertedSize(f.charset, plain))
 	}
 }
 
@@ -47,7 +48,7 @@ func (f *field) makeRoom(row *change.Row, plain []byte) {
 func (f *field) textSize(stored []byte) int {
 	switch f.encoding {
 	case asText:
-		return f.convertedSize(stored)
+		return ConvertedSize(f.charset, stored)
 	case asJSON:
 		return jsonb.TextSize(stored)
 	default:
@@ -56,12 +57,13 @@ func (f *field) textSize(stored []byte) int {
 	}
 }
 
-// convertedSize converts piece by piece, and so may miscount where pieces meet.
-func (f *field) convertedSize(stored []byte) (size int) {
+// ConvertedSize returns the length of a text in UTF-8. It converts piece by piece,
+// and so may miscount where pieces meet.
+func ConvertedSize(set *charset.Charset, stored []byte) (size int) {
 	const pieceBytes = 16 << 10
 	var text []byte
 	for piece := range slices.Chunk(stored, pieceBytes) {
-		text, _ = f.charset.AppendUTF8(text[:0], piece)
+		text, _ = set.AppendUTF8(text[:0], piece)
 		size += len(text)
 	}
 	return size

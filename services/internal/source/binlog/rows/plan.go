@@ -65,7 +65,7 @@ type field struct {
 	nullBit  int
 	encoding encoding
 	charset  *charset.Charset
-	labels   *labels
+	labels   *Labels
 	// length and scale are those of the change.Column, before any renaming of its type.
 	length, scale int
 	// column is its index, and document its place among the JSON columns.

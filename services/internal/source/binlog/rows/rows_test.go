@@ -173,7 +173,7 @@ func TestFloatsReadAsInJSON(t *testing.T) {
 		for _, atWidth := range []any{value, float32(value)} {
 			stored, _ := binary.Append(nil, binary.LittleEndian, atWidth)
 			want, _ := json.Marshal(atWidth)
-			if got, err := appendFloat(nil, stored); err != nil || !bytes.Equal(got, want) {
+			if got, err := appendStoredFloat(nil, stored); err != nil || !bytes.Equal(got, want) {
 				t.Errorf("%T %s reads %s, with error %v", atWidth, want, got, err)
 			}
 		}

@@ -109,7 +109,7 @@ func (d *description) setLabels(kind change.Type, lists *[][][]byte) error {
 			d.addLabel(d.charset, label)
 		}
 	}
-	d.labels = newLabels(d.Labels, kind == change.Set)
+	d.labels = NewLabels(d.Labels, kind == change.Set)
 	return d.require(kind == change.Enum || len(d.Labels) <= 8*d.size)
 }
 
