@@ -132,6 +132,8 @@ func (s *source) capture(ctx context.Context) error {
 		switch {
 		case ctx.Err() != nil:
 			return nil //nolint:nilerr // it was told to end
+		case errors.Is(err, ingest.ErrWidened):
+			continue
 		case run.IsStop(err):
 			return err
 		case s.worked, errors.Is(err, ingest.ErrBehind):

@@ -123,6 +123,9 @@ func (e *encoder) count(route *tableRoute, c *change.Change) *tableTally {
 	case change.Gap:
 		tally.gaps++
 	default:
+		if !c.After.Whole() {
+			tally.partials++
+		}
 	}
 	return tally
 }

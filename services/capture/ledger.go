@@ -14,9 +14,9 @@ import (
 // tableTally sums up some changes to one logical table.
 type tableTally struct {
 	topic.Tally
-	name             change.Name
-	first, last      change.Micros
-	statements, gaps uint64
+	name                       change.Name
+	first, last                change.Micros
+	statements, gaps, partials uint64
 	// notice is set in the tally of a notice, which has one to itself in a job.
 	notice *notice
 }
@@ -48,7 +48,7 @@ func (a *account) add(j *job) {
 			a.tables[t.name] = new(t)
 		} else {
 			sum.Merge(t.Tally)
-			sum.statements, sum.gaps = sum.statements+t.statements, sum.gaps+t.gaps
+			sum.statements, sum.gaps, sum.partials = sum.statements+t.statements, sum.gaps+t.gaps, sum.partials+t.partials
 			sum.last = max(sum.last, t.last)
 		}
 	}
@@ -71,7 +71,7 @@ func (a *account) entry(source string, cp *tidemarkv1.Checkpoint) *tidemarkv1.Le
 	for _, t := range a.tables {
 		entry.Tables = append(entry.Tables, &tidemarkv1.TableTally{
 			Database: t.name.Database, Table: t.name.Table, Count: t.Count, IdentitySum: t.Identity, ContentSum: t.Content,
-			FirstTime: int64(t.first), LastTime: int64(t.last), Statements: t.statements, Gaps: t.gaps,
+			FirstTime: int64(t.first), LastTime: int64(t.last), Statements: t.statements, Gaps: t.gaps, Partials: t.partials,
 		})
 	}
 	return entry

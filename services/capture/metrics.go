@@ -11,16 +11,16 @@ import (
 
 // metrics has no label for tables, of which there may be tens of thousands.
 type metrics struct {
-	changes, notices, interruptions, clockAlarms *prometheus.CounterVec
-	watermark, stopped, paused                   *prometheus.GaugeVec
-	commitTime                                   *prometheus.HistogramVec
+	changes, notices, interruptions, clockAlarms, snapshots *prometheus.CounterVec
+	watermark, stopped, paused                              *prometheus.GaugeVec
+	commitTime                                              *prometheus.HistogramVec
 }
 
 type sourceMetrics struct {
-	changes, interruptions, clockAlarms prometheus.Counter
-	notices                             *prometheus.CounterVec
-	watermark, stopped, paused          prometheus.Gauge
-	commitTime                          prometheus.Observer
+	changes, interruptions, clockAlarms, snapshots prometheus.Counter
+	notices                                        *prometheus.CounterVec
+	watermark, stopped, paused                     prometheus.Gauge
+	commitTime                                     prometheus.Observer
 }
 
 func newMetrics(t *run.Telemetry) *metrics {
@@ -36,6 +36,7 @@ func newMetrics(t *run.Telemetry) *metrics {
 		notices:       counter("notices_total", "Notices committed to Kafka.", "op"),
 		interruptions: counter("interruptions_total", "Failures after which capture tried again."),
 		clockAlarms:   counter("clock_alarms_total", "Readings of MySQL's clock that were too far ahead to follow."),
+		snapshots:     counter("snapshots_total", "Snapshots of physical tables that were finished."),
 		watermark:     gauge("watermark_timestamp_seconds", "Every change up to this instant is in Kafka."),
 		stopped:       gauge("stopped", "1 once the source has stopped and needs an operator."),
 		paused:        gauge("paused", "1 once a paused source has committed what it read and left MySQL."),
@@ -51,7 +52,7 @@ func (m *metrics) of(source string) *sourceMetrics {
 	return &sourceMetrics{
 		changes: m.changes.With(label), interruptions: m.interruptions.With(label), clockAlarms: m.clockAlarms.With(label),
 		notices: m.notices.MustCurryWith(label), watermark: m.watermark.With(label), stopped: m.stopped.With(label),
-		paused: m.paused.With(label), commitTime: m.commitTime.With(label),
+		paused: m.paused.With(label), snapshots: m.snapshots.With(label), commitTime: m.commitTime.With(label),
 	}
 }
 

@@ -46,6 +46,8 @@ type publisher struct {
 	selection     *tidemarkv1.Selection
 	selectionSent time.Time
 	unsaved       unsaved
+	// deleted has when each answered request was last deleted.
+	deleted map[string]time.Time
 }
 
 func newPublisher(s *source, producer *produce.Producer, routes *router, from *tidemarkv1.Checkpoint) *publisher {
@@ -220,6 +222,8 @@ func (p *publisher) commit(ctx context.Context) error {
 		return err
 	}
 	p.report(cp, time.Since(started))
+	p.reportSnapshots(accounts)
+	p.deleteAnswered(cp)
 	p.committed, p.pending, p.account = cp, nil, account{}
 	return nil
 }

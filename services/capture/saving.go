@@ -16,8 +16,9 @@ import (
 
 const (
 	keyCatalog, keyCatalogChanges = "catalog", "catalog-changes"
-	// catalogPieceBytes fits a topic that has Kafka's default limit.
-	catalogPieceBytes = 512 << 10
+	keySnapshots                  = "snapshots"
+	// statePieceBytes fits a topic that has Kafka's default limit.
+	statePieceBytes = 512 << 10
 )
 
 // unsaved is what the batches of the open transaction have learned about tables.
@@ -25,6 +26,9 @@ type unsaved struct {
 	catalog, catalogChanges []byte
 	shapes                  []*tidemarkv1.Shape
 	allShapes               bool
+	snapshotQueue           []byte
+	snapshots               []*tidemarkv1.Snapshot
+	answers                 []*tidemarkv1.SnapshotAnswer
 }
 
 func (u *unsaved) add(b *ingest.Batch) {
@@ -36,23 +40,32 @@ func (u *unsaved) add(b *ingest.Batch) {
 	if b.AllShapes {
 		u.shapes, u.allShapes = nil, true
 	}
-	u.shapes = append(u.shapes, b.Shapes...)
+	if b.SnapshotQueue != nil {
+		u.snapshotQueue = b.SnapshotQueue
+	}
+	u.shapes, u.snapshots, u.answers = append(u.shapes, b.Shapes...), append(u.snapshots, b.Snapshots...), append(u.answers, b.Answers...)
 }
 
 // saveState writes the records that an entry's checkpoint points at.
 func (p *publisher) saveState(ctx context.Context, entry *tidemarkv1.LedgerEntry) error {
 	entry.Shapes, entry.AllShapes = p.unsaved.shapes, p.unsaved.allShapes
-	if err := p.saveCatalog(ctx, entry.GetCheckpoint()); err != nil {
+	entry.Snapshots, entry.AllSnapshots, entry.Answers = p.unsaved.snapshots, p.unsaved.allShapes, p.unsaved.answers
+	if err := p.savePointedAt(ctx, entry.GetCheckpoint()); err != nil {
 		return err
 	}
 	p.unsaved = unsaved{}
 	return p.saveRouting(ctx, entry.GetCheckpoint())
 }
 
-// saveCatalog has the checkpoint point at the catalogue, written anew if it changed.
-func (p *publisher) saveCatalog(ctx context.Context, cp *tidemarkv1.Checkpoint) (err error) {
+// savePointedAt has the checkpoint point at the catalogue and the queue of snapshots, each written anew if it changed.
+func (p *publisher) savePointedAt(ctx context.Context, cp *tidemarkv1.Checkpoint) (err error) {
 	if cp.GetEpoch() == p.committed.GetEpoch() {
-		cp.Catalog, cp.CatalogChanges = p.committed.GetCatalog(), p.committed.GetCatalogChanges()
+		cp.Catalog, cp.CatalogChanges, cp.SnapshotQueue = p.committed.GetCatalog(), p.committed.GetCatalogChanges(), p.committed.GetSnapshotQueue()
+	}
+	if p.unsaved.snapshotQueue != nil {
+		if cp.SnapshotQueue, err = p.savePieces(ctx, keySnapshots, p.unsaved.snapshotQueue); err != nil {
+			return err
+		}
 	}
 	if p.unsaved.catalog != nil {
 		cp.CatalogChanges = nil
@@ -68,7 +81,7 @@ func (p *publisher) saveCatalog(ctx context.Context, cp *tidemarkv1.Checkpoint) 
 
 func (p *publisher) savePieces(ctx context.Context, key string, data []byte) (*tidemarkv1.Pieces, error) {
 	pieces := new(tidemarkv1.Pieces)
-	for piece := range slices.Chunk(data, catalogPieceBytes) {
+	for piece := range slices.Chunk(data, statePieceBytes) {
 		batch, err := messageBatch(p.state, pieceKey(key, pieces.Count), &tidemarkv1.Piece{Data: piece})
 		if err == nil {
 			err = p.producer.Send(ctx, batch)

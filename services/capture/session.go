@@ -41,6 +41,7 @@ func (s *source) session(ctx context.Context) error {
 		mysql.Findings.LogWarnings(s.log)
 	}
 	mysql.OnClockLead = s.clockAlarm
+	mysql.Requests = s.snapshotRequests
 
 	client, err := kafka.Connect(ctx, s.cfg.Kafka, s.log, append(produce.ClientOptions(), kgo.ProducerBatchMaxBytes(maxRecordBytes))...)
 	if err != nil {
@@ -52,7 +53,7 @@ func (s *source) session(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	from, err := stored.withCatalog(ctx, out.committed)
+	from, err := stored.withPieces(ctx, out.committed)
 	if err != nil {
 		return err
 	}

@@ -73,14 +73,17 @@ func (s *state) load(ctx context.Context) (*tidemarkv1.Checkpoint, *tidemarkv1.R
 	return cp, routing, err
 }
 
-// withCatalog returns a checkpoint, which may be nil, with the catalogue it points at.
-func (s *state) withCatalog(ctx context.Context, cp *tidemarkv1.Checkpoint) (from ingest.State, err error) {
+// withPieces returns a checkpoint, which may be nil, with what it points at.
+func (s *state) withPieces(ctx context.Context, cp *tidemarkv1.Checkpoint) (from ingest.State, err error) {
 	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
 	defer cancel()
 	if from.Checkpoint = cp; cp == nil || cp.GetEpoch() == s.abandonEpoch {
 		return from, nil
 	}
 	if from.Catalog, err = s.join(ctx, keyCatalog, cp.GetCatalog(), cp); err != nil {
+		return from, err
+	}
+	if from.SnapshotQueue, err = s.join(ctx, keySnapshots, cp.GetSnapshotQueue(), cp); err != nil {
 		return from, err
 	}
 	from.CatalogChanges, err = s.join(ctx, keyCatalogChanges, cp.GetCatalogChanges(), cp)
@@ -97,7 +100,7 @@ func (s *state) join(ctx context.Context, key string, pieces *tidemarkv1.Pieces,
 		return nil
 	})
 	if errors.Is(err, kerr.OffsetOutOfRange) || err == nil && found < pieces.GetCount() {
-		return nil, s.damaged("its table definitions", cp)
+		return nil, s.damaged("its table definitions or its queue of snapshots", cp)
 	}
 	return data, err
 }

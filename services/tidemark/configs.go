@@ -24,7 +24,11 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/tidemark/settings"
 )
 
-const maxPartitions = 10_000
+const (
+	maxPartitions           = 10_000
+	defaultSnapshotParallel = 2
+	maxSnapshotParallel     = 32
+)
 
 var (
 	errNoSource     = errors.New("no source is set: give --source mysql://user:password@host:3306")
@@ -109,6 +113,13 @@ func (s *sourceOptions) config(shared *sourceOptions, connect bool) (cfg ingest.
 	}
 	if cfg.Start, err = ingest.ParseStart(cmp.Or(s.start, shared.start)); err != nil {
 		return cfg, err
+	}
+	cfg.Snapshots = ingest.SnapshotConfig{
+		Parallel:      int(cmp.Or(s.snapshotParallel, shared.snapshotParallel, defaultSnapshotParallel)),
+		RowsPerSecond: cmp.Or(s.snapshotRate, shared.snapshotRate), ChunkRows: cmp.Or(s.snapshotChunkRows, shared.snapshotChunkRows),
+	}
+	if cfg.Snapshots.Parallel > maxSnapshotParallel {
+		return cfg, fmt.Errorf("snapshot-parallel is %d and must be from 1 to %d", cfg.Snapshots.Parallel, maxSnapshotParallel)
 	}
 	for _, gap := range cfg.AcceptGaps {
 		if err := ingest.CheckGap(gap); err != nil {

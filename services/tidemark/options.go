@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"time"
 
@@ -50,10 +51,11 @@ type options struct {
 }
 
 type sourceOptions struct {
-	name, url, password, start, schema string
-	include, exclude, shards           settings.List
-	archive, acceptGaps                settings.List
-	abandonEpoch                       uint64
+	name, url, password, start, schema                string
+	include, exclude, shards                          settings.List
+	archive, acceptGaps                               settings.List
+	abandonEpoch                                      uint64
+	snapshotParallel, snapshotRate, snapshotChunkRows uint32
 }
 
 // group is a set of flags that commands take together.
@@ -85,7 +87,7 @@ func newOptions() *options {
 
 	f = add(captureFlags)
 	f.StringVar(&o.source.url, "source", "", "MySQL `URL`: mysql://user:password@host:3306, with more hosts after commas for failover")
-	o.source.addSelection(f, "latest")
+	o.source.addSelection(f, "snapshot")
 	f.Int32Var(&o.partitions, "partitions", 4, "`number` of partitions of a new data topic")
 	f.Var(&o.topicRetention, "topic-retention", "how long a new topic keeps records")
 	f.Var(&o.topicNames, "topic-name", "another name for a database in its topics, as `database=name`")
@@ -131,7 +133,10 @@ func (s *sourceOptions) addSelection(f *pflag.FlagSet, start string) {
 	f.Var(&s.include, "include", "`pattern` of tables to capture, such as 'shop.*' (default all)")
 	f.Var(&s.exclude, "exclude", "`pattern` of tables to leave out")
 	f.Var(&s.shards, "shards", "`rule` that gives shards one name: auto, or as in 'shop*.orders_*=shop.orders' (default off)")
-	f.StringVar(&s.start, "start", start, "`where` the first start begins in the log: earliest, latest, file:position, a time, or after a GTID set")
+	f.StringVar(&s.start, "start", start, "`where` the first start begins: snapshot, or in the log at earliest, latest, file:position, a time, or after a GTID set")
+	f.Uint32Var(&s.snapshotParallel, "snapshot-parallel", 0, fmt.Sprintf("`number` of tables and of chunks that snapshots read from a server at once (default %d)", defaultSnapshotParallel))
+	f.Uint32Var(&s.snapshotRate, "snapshot-rate", 0, "the most `rows` that snapshots read from a server in a second (default no limit)")
+	f.Uint32Var(&s.snapshotChunkRows, "snapshot-chunk-rows", 0, "the most `rows` that one SELECT reads (default some thousands)")
 	f.StringVar(&s.schema, "schema", "", "`file` of CREATE TABLE statements as they were where capture stands, if it asks for one")
 	f.Var(&s.archive, "archive", "`folder` or file with copies of binary logs that the server no longer has")
 	f.Var(&s.acceptGaps, "accept-gap", "record a gap at the `place` that a stop names, and go on")

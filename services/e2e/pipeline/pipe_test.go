@@ -55,9 +55,10 @@ func (p *pipe) execIn(database, script string) {
 
 func (p *pipe) kafkaArgs() []string { return []string{"--kafka", p.kafka.Addr, "--namespace", p.name} }
 
-// captureArgs selects the pipe's database, and any that begin with its name.
+// captureArgs selects the pipe's database, and any that begin with its name. A
+// later --start overrides this one.
 func (p *pipe) captureArgs(more ...string) []string {
-	return append(append(p.kafkaArgs(), "--source", p.mysql.SourceURL(), "--include", p.name+"*.*"), more...)
+	return append(append(p.kafkaArgs(), "--source", p.mysql.SourceURL(), "--include", p.name+"*.*", "--start", "latest"), more...)
 }
 
 func (p *pipe) launch(command string, args ...string) *testbed.Service {

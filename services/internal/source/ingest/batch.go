@@ -8,6 +8,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/rows"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/snapshot"
 )
 
 const (
@@ -30,6 +31,11 @@ type Batch struct {
 	// Shapes and AllShapes are for the ledger entry.
 	Shapes    []*tidemarkv1.Shape
 	AllShapes bool
+	// SnapshotQueue, unless nil, is to be stored like Catalog. Snapshots and Answers
+	// are for the ledger entry, and with AllShapes the former has all that are not over.
+	SnapshotQueue []byte
+	Snapshots     []*tidemarkv1.Snapshot
+	Answers       []*tidemarkv1.SnapshotAnswer
 
 	source, host string
 	size         batchSize
@@ -56,7 +62,8 @@ type transaction struct {
 
 // item is the rows of one event, or one notice.
 type item struct {
-	table  *table
+	table *table
+	// reader is nil for rows that a SELECT gave, which are packed.
 	reader *rows.Reader
 	effect *change.Effect
 	op     change.Op
@@ -144,6 +151,15 @@ func statementTexts(statement []byte) (first, later string) {
 
 // row visits the change of the first row in data, or the two of a key change.
 func (it *item) row(c *change.Change, data []byte, visit func(*change.Change) error) (int, error) {
+	if it.reader == nil {
+		c.Before.Reset()
+		c.After.Reset()
+		c.Op = it.op
+		size := snapshot.Unpack(c.Row(), data)
+		err := visit(c)
+		c.GSN++
+		return size, err
+	}
 	before, after, err := it.reader.Decode(&c.Before, &c.After, data)
 	if c.KeyChange = false; err == nil && it.rekeys {
 		_, c.KeyChange, err = it.reader.Measure(data, it.table.key)

@@ -47,7 +47,7 @@ func parseSets(texts ...string) (sets []*binlog.GTIDSet, err error) {
 }
 
 // restore takes up all that a checkpoint holds but the place.
-func (s *sequencer) restore(from *tidemarkv1.Checkpoint, foldCase bool) error {
+func (s *sequencer) restore(from *tidemarkv1.Checkpoint) error {
 	log := from.GetLog()
 	sets, err := parseSets(log.GetGtidSet(), log.GetAheadGtidSet(), log.GetUnwantedGtidSet(), log.GetPublishedGtidSet())
 	if err != nil {
@@ -59,7 +59,7 @@ func (s *sequencer) restore(from *tidemarkv1.Checkpoint, foldCase bool) error {
 	s.prepared.restore(from.GetPrepared())
 	s.shadows = from.GetShadows()
 	if s.resumed = from.GetUnfinished(); s.resumed != nil {
-		s.tables.filter, err = ParseFilter(s.resumed.GetInclude(), s.resumed.GetExclude(), s.resumed.GetShards(), foldCase)
+		s.tables.filter, err = ParseFilter(s.resumed.GetInclude(), s.resumed.GetExclude(), s.resumed.GetShards(), s.foldCase)
 	}
 	return damaged(err)
 }

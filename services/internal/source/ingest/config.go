@@ -17,6 +17,7 @@ type Config struct {
 	MySQL                    mysql.Config
 	Include, Exclude, Shards []string
 	Start                    Start
+	Snapshots                SnapshotConfig
 	// Schema is the path of a dump that defines tables where the stream stands.
 	Schema string
 	// Archive lists files and folders that hold copies of the server's logs.

@@ -101,6 +101,7 @@ func (s *sequencer) takeBack() error {
 		return unreadable("a transaction that is published in part ends in ROLLBACK, as it also wrote to a non-transactional table in statement format")
 	}
 	s.cutBack()
+	s.snapshots.noticed(change.Gap, change.Name{}, nil) // their windows have the rows that are taken back
 	t.gsn, t.uow, t.changes, t.changesDigest = s.done.gsn, s.done.uow, 0, 0
 	t.inBatch, t.hasRows, t.unlogged, t.cascaded = false, false, false, t.cascaded[:0]
 	s.holding, t.held = t.unread(), &s.holding
@@ -121,6 +122,7 @@ func (s *sequencer) publish(e *binlog.Event, st *logged) error {
 	s.txn.framing += e.Size
 	switch e.Type {
 	case binlog.QueryEvent, binlog.ExecuteLoadEvent:
+		s.followRenames(st.Renames)
 		return s.announce(e, st)
 	case binlog.RowsQueryEvent, binlog.MariaAnnotateEvent:
 		s.txn.statement.begin(binlog.RowsQuery(e))

@@ -37,7 +37,7 @@ func (st *stream) failOver(from *tidemarkv1.Checkpoint) error {
 	log, server := from.GetLog(), st.source.server
 	place := placeOf(log)
 	st.logs.copies = nil // they are the other server's
-	if err := st.restore(from, server.FoldsCase()); err != nil {
+	if err := st.restore(from); err != nil {
 		return err
 	}
 	if log.GetAnonymous() || !server.HasGTIDs() || st.gtids.Empty() && from.GetGsn() > 0 {

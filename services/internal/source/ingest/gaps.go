@@ -39,11 +39,9 @@ func (s *sequencer) forgetTables() {
 
 // announceGap publishes a gap as a transaction of its own.
 func (s *sequencer) announceGap(g gap) {
-	s.clock.time = s.clock.timeOf(&binlog.Commit{Original: g.time, Immediate: g.time}, change.MicrosOf(s.now))
-	s.txn = openTransaction{gsn: s.done.gsn, statement: s.txn.statement}
-	s.txn.transaction = transaction{uow: s.done.uow, time: s.clock.time, commitTime: s.clock.time, file: s.done.place.File}
+	s.beginOwn(s.clock.timeOf(&binlog.Commit{Original: g.time, Immediate: g.time}, change.MicrosOf(s.now)))
 	s.add(s.noticeItem(change.Gap, change.Name{}, s.done.place.Offset), 1, recordCost, []byte(g.text))
-	s.done.gsn, s.done.uow, s.moved = s.txn.gsn, s.txn.uow, true
+	s.endOwn()
 }
 
 // giveUpUnfinished leaves a transaction that was published in part as it is.

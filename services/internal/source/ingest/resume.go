@@ -27,7 +27,7 @@ func (st *stream) resume(from *tidemarkv1.Checkpoint) error {
 		return st.failOver(from)
 	}
 	failure := st.verify(log)
-	if err := st.restore(from, st.source.server.FoldsCase()); err != nil {
+	if err := st.restore(from); err != nil {
 		return err
 	}
 	return st.orJump(placeOf(log), failure)

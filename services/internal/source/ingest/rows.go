@@ -52,6 +52,7 @@ func (s *sequencer) mapTable(e *binlog.Event) error {
 		if mapped, err = s.tables.learn(description, *s.log.Place(), s.ahead); err != nil {
 			return err
 		}
+		s.snapshots.streamed(mapped.name)
 	}
 	t := &s.txn
 	if mapped.definition != nil {
@@ -99,6 +100,9 @@ func (s *sequencer) addImages(e *binlog.Event, event *binlog.Rows) error {
 	// Splitting before more rows, not after, leaves the commit with the last of them.
 	if err := s.splitIfFull(); err != nil {
 		return err
+	}
+	if len(s.snapshots.reads) > 0 {
+		s.touch(table, reader, event)
 	}
 	t.hasRows = true
 	t.framing += e.Size - min(e.Size, uint64(len(event.Data)))

@@ -53,6 +53,7 @@ type sequencer struct {
 	dialect      catalog.Dialect
 	// lowerNames says that table maps have lower case, whatever statements have.
 	lowerNames bool
+	foldCase   bool
 	logs       *logs
 	log        log
 	sink       Sink
@@ -85,6 +86,7 @@ type sequencer struct {
 	filter             change.Filter
 	tables             tables
 	shadows            shadows
+	snapshots          snapshots
 	givenSchema        uint64
 	filled, shapesSent time.Time
 
@@ -123,7 +125,11 @@ func (s *sequencer) run() error {
 	var event binlog.Event
 	for {
 		if !s.txn.open {
-			if err := s.betweenTransactions(); err != nil {
+			err := s.betweenTransactions()
+			if err == nil && s.snapshots.busy() {
+				err = s.awaitLog()
+			}
+			if err != nil {
 				return err
 			}
 		}
@@ -160,10 +166,15 @@ func (s *sequencer) betweenTransactions() error {
 			return err
 		}
 	}
+	if s.snapshots.requests != nil && s.resumed == nil {
+		if err := s.tendSnapshots(); err != nil {
+			return err
+		}
+	}
 	switch {
 	case s.resumed != nil:
 	case s.batch.Changes() == 0:
-		if s.moved && s.now.Sub(s.sent) >= idlePeriod {
+		if s.moved && (s.now.Sub(s.sent) >= idlePeriod || s.snapshots.hasNews() && s.sink.Idle()) {
 			return s.send(s.checkpoint(), false)
 		}
 	// The end of a large transaction goes at once, to give the sink a place to commit.
@@ -175,7 +186,7 @@ func (s *sequencer) betweenTransactions() error {
 	return nil
 }
 
-// awaitMore waits until there is more to read, or the batch is wanted.
+// awaitMore waits until there is more to read or to add, or the batch is wanted.
 func (s *sequencer) awaitMore() bool {
 	for !s.log.Buffered() {
 		idle := s.sink.Idle()
@@ -184,6 +195,9 @@ func (s *sequencer) awaitMore() bool {
 		}
 		if more := s.log.Await(quietWait); more || idle {
 			return more
+		}
+		if s.snapshots.busy() {
+			break
 		}
 	}
 	return true
@@ -203,6 +217,7 @@ func (s *sequencer) followProbes() error {
 	}
 	before, caughtUp := s.clock.watermark, change.MicrosOf(s.now)-s.probe.ownTime < second
 	s.clock.passed(s.probe)
+	s.snapshots.caughtUpAt = s.probe.ownTime.Time()
 	s.probe, s.moved = nil, s.moved || s.clock.watermark != before
 	// Near the log's end, definitions are cheap to get and easy to prove.
 	if !caughtUp || !s.tables.incomplete || s.now.Sub(s.filled) < fillPeriod {
@@ -249,6 +264,9 @@ func (s *sequencer) send(cp *tidemarkv1.Checkpoint, backlog bool) error {
 	full := s.batch
 	full.Checkpoint, full.Backlog = cp, backlog
 	s.describeTables(full)
+	if err := s.describeSnapshots(full); err != nil {
+		return err
+	}
 	s.sent, s.moved = s.now, false
 	s.begin(s.sink.Empty())
 	return s.sink.Send(full)

@@ -108,7 +108,7 @@ func sequence(events []binlog.Event, from *tidemarkv1.Checkpoint) (*outcome, err
 func (s *sequencer) runFrom(log log, from *tidemarkv1.Checkpoint, o *outcome) error {
 	s.log, s.sink, s.fullCost, s.done = log, o, min(s.fullCost, 1<<20), boundary{place: *log.Place()}
 	s.clock = clock{time: change.Micros(from.GetTime()), watermark: change.Micros(from.GetWatermark()), primary: true, alarm: func(time.Duration) {}}
-	if err := s.restore(from, false); err != nil {
+	if err := s.restore(from); err != nil {
 		return err
 	}
 	return s.run()

@@ -11,6 +11,7 @@ import (
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/control"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/catalog"
@@ -21,6 +22,8 @@ type Source struct {
 	Findings run.Findings
 	// OnClockLead is told when the server's clock is too far ahead to follow.
 	OnClockLead func(time.Duration)
+	// Requests returns those that are in the control topic.
+	Requests func() []control.SnapshotRequest
 
 	cfg    Config
 	filter change.Filter
@@ -35,7 +38,7 @@ type Source struct {
 // Open connects to the best of a source's servers and checks it. The connection
 // is cut when ctx ends.
 func Open(ctx context.Context, cfg Config) (*Source, error) {
-	s := &Source{cfg: cfg, OnClockLead: func(time.Duration) {}}
+	s := &Source{cfg: cfg, OnClockLead: func(time.Duration) {}, Requests: func() []control.SnapshotRequest { return nil }}
 	server, err := choose(ctx, cfg.MySQL, nil)
 	if err != nil {
 		return nil, err
@@ -67,8 +70,21 @@ func (s *Source) use(server *mysql.Server) (err error) {
 	return err
 }
 
-// Follow chooses among the servers again, now that the checkpoint is known.
-func (s *Source) Follow(ctx context.Context, from *tidemarkv1.Checkpoint) error {
+// Follow takes up what the checkpoint says of servers and tables, now that it is known.
+func (s *Source) Follow(ctx context.Context, from *tidemarkv1.Checkpoint) (err error) {
+	if err := s.chooseAgain(ctx, from); err != nil || len(from.GetAdded()) == 0 || len(s.cfg.Include) == 0 {
+		return err
+	}
+	s.cfg.Include = slices.Concat(s.cfg.Include, from.GetAdded())
+	if s.filter, err = ParseFilter(s.cfg.Include, s.cfg.Exclude, s.cfg.Shards, s.server.FoldsCase()); err != nil {
+		return damaged(err)
+	}
+	all, err := s.server.Tables()
+	s.tables = slices.DeleteFunc(all, func(name change.Name) bool { return !s.filter.Match(name) })
+	return err
+}
+
+func (s *Source) chooseAgain(ctx context.Context, from *tidemarkv1.Checkpoint) error {
 	if len(s.cfg.MySQL.Addresses) < 2 {
 		return nil
 	}

@@ -31,7 +31,7 @@ func (l *logged) parse(e *binlog.Event, mariaDB, lowerNames bool) error {
 		return damaged(err)
 	}
 	if l.thread = query.Thread; string(query.SQL) == "BEGIN" {
-		l.Kind = statement.Begin
+		l.Kind, l.Renames = statement.Begin, nil
 		return nil
 	}
 	sql, session, err := query.Text()

@@ -16,8 +16,8 @@ import (
 // State is what a stream carries on from. It is empty at the first start.
 type State struct {
 	Checkpoint *tidemarkv1.Checkpoint
-	// Catalog and CatalogChanges are as the batches gave them.
-	Catalog, CatalogChanges []byte
+	// These are as the batches gave them.
+	Catalog, CatalogChanges, SnapshotQueue []byte
 }
 
 // stream is a sequencer on a server.
@@ -38,6 +38,9 @@ func (s *Source) Stream(ctx context.Context, from State, sink Sink) error {
 			return err
 		}
 		defer st.close()
+		if err := st.openSnapshots(from); err != nil {
+			return err
+		}
 		probes, reached := make(chan probe, 1), mysql.Position{}
 		if st.sink, st.probes = sink, probes; st.onServer() {
 			reached = st.done.place.Position
@@ -57,7 +60,7 @@ func (s *Source) Stream(ctx context.Context, from State, sink Sink) error {
 
 // CheckStart fails unless a stream could begin, or carry on from a checkpoint.
 func (s *Source) CheckStart(ctx context.Context, from *tidemarkv1.Checkpoint) error {
-	if from == nil && s.cfg.Start == (Start{}) {
+	if from == nil && (s.cfg.Start == Start{} || s.cfg.Start.Snapshot) {
 		return nil
 	}
 	st, err := s.position(ctx, State{Checkpoint: from})
@@ -73,7 +76,7 @@ func (s *Source) position(ctx context.Context, from State) (*stream, error) {
 	st := &stream{sequencer: newSequencer(s.cfg.Name, s.filter, s.dialect(), &logs{ctx: ctx, connect: s.connect, copies: s.copies}), source: s}
 	st.host, st.serverUUID, st.serverID, st.retention = s.server.Address, s.server.ID(), s.server.ServerID(), s.retention
 	st.tables.remedy = "Give its CREATE TABLE statement as it was here with --schema FILE (one that was given before counts only if it has changed since)"
-	st.acceptedGaps, st.lowerNames = s.cfg.AcceptGaps, s.server.LowersNames()
+	st.acceptedGaps, st.lowerNames, st.foldCase = s.cfg.AcceptGaps, s.server.LowersNames(), s.server.FoldsCase()
 	st.clock = clock{time: change.Micros(cp.GetTime()), watermark: change.Micros(cp.GetWatermark()), alarm: s.OnClockLead}
 	var err error
 	if st.clock.primary, err = s.server.IsPrimary(); err != nil {

@@ -212,8 +212,7 @@ func (t *table) define(logical change.Name) (err error) {
 	if err != nil {
 		return damaged(err)
 	}
-	// Each record spells out its table's definition, in about half the bytes.
-	t.rowCost = recordCost + len(t.definition.Stored()) + 2*t.plan.MaxLabelBytes()
+	t.rowCost = rowCost(t.definition) + 2*t.plan.MaxLabelBytes()
 	if len(t.plan.Key) > 0 {
 		t.key = make([]bool, len(t.plan.Columns))
 		for _, column := range t.plan.Key {

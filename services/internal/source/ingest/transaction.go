@@ -174,6 +174,19 @@ func (s *sequencer) finish(e *binlog.Event) error {
 	return nil
 }
 
+// ownTime returns the time of a transaction of the stream's own that began now.
+func (s *sequencer) ownTime() change.Micros { return max(s.clock.time, s.clock.watermark+1, s.since) }
+
+// beginOwn begins a transaction that is not in the log.
+func (s *sequencer) beginOwn(at change.Micros) {
+	s.txn = openTransaction{gsn: s.done.gsn, statement: s.txn.statement}
+	s.txn.transaction = transaction{uow: s.done.uow, time: at, commitTime: at, file: s.done.place.File, serverID: s.serverID}
+}
+
+func (s *sequencer) endOwn() {
+	s.done.gsn, s.done.uow, s.clock.time, s.moved = s.txn.gsn, s.txn.uow, s.txn.time, true
+}
+
 // count enters changes, whose bytes in the log are data, in the transaction.
 func (t *openTransaction) count(changes uint64, data []byte) {
 	t.changes += changes
@@ -198,6 +211,9 @@ func (s *sequencer) passPublished(changes uint64, data []byte) error {
 // add numbers an item's changes and copies its data into the batch.
 func (s *sequencer) add(it item, changes, cost int, data []byte) {
 	t, b := &s.txn, s.batch
+	if it.op.IsNotice() {
+		s.snapshots.noticed(it.op, it.table.name, it.effect)
+	}
 	if t.changes == 0 {
 		t.uow++
 	}
