@@ -15,6 +15,27 @@ groups:
         annotations:
           summary: Readiness is withheld for source {{ $labels.source }} ({{ $labels.kind }}). Run tidemark incidents.
 
+      - alert: TidemarkHealingSlow
+        expr: time() - min by (source) (tidemark_quality_healing_since_timestamp_seconds) > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A table of source {{ $labels.source }} has been healing for an hour, and is not ready. Run tidemark status.
+
+      - alert: TidemarkSnapshotHeldUp
+        expr: max by (source) (tidemark_quality_snapshots_held_up) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A snapshot of source {{ $labels.source }} cannot go on, so its table is not ready. Run tidemark status.
+
+      - alert: TidemarkMirrorHeldUp
+        expr: max(tidemark_quality_held_mirrors{code="needs_operator"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The mirrors of {{ $value }} tables need an operator. Run tidemark status.
+
       - alert: TidemarkStageBehind
         expr: >-
           time() - max by (source, stage) (tidemark_quality_watermark_timestamp_seconds{stage!="source"}) > 300

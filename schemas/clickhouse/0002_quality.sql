@@ -70,3 +70,42 @@ CREATE TABLE IF NOT EXISTS {database}.quality_deliveries
 ENGINE = ReplacingMergeTree
 ORDER BY event
 TTL delivered_at + INTERVAL 8 DAY;
+
+-- tidemark.v1.Healing: the furthest of each kind for each table.
+CREATE TABLE IF NOT EXISTS {database}.quality_healings
+(
+    source    String,
+    kind      LowCardinality(String),
+    database  String,
+    table     String,
+    -- The epoch, and then the snapshot's number or the gsn.
+    reach     UInt128,
+    message   String,
+    stored_at DateTime64(6, 'UTC') DEFAULT now64(6)
+)
+ENGINE = ReplacingMergeTree(reach)
+ORDER BY (source, kind, database, table)
+SETTINGS old_parts_lifetime = 30, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+-- The replicas that offer to heal. It only saves work, so it may be lost.
+CREATE TABLE IF NOT EXISTS {database}.quality_healers
+(
+    replica String,
+    since   Int64,
+    seen_at DateTime64(6, 'UTC') DEFAULT now64(6)
+)
+ENGINE = ReplacingMergeTree(seen_at)
+ORDER BY replica
+TTL toDateTime(seen_at) + INTERVAL 1 DAY
+SETTINGS old_parts_lifetime = 30;
+
+-- tidemark.v1.StandingAcknowledgement, which is empty once it is removed.
+CREATE TABLE IF NOT EXISTS {database}.quality_acknowledgements
+(
+    pattern   String,
+    message   String,
+    stored_at DateTime64(6, 'UTC') DEFAULT now64(6)
+)
+ENGINE = ReplacingMergeTree(stored_at)
+ORDER BY pattern
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;

@@ -24,6 +24,8 @@ type Config struct {
 	BusinessTimes []BusinessTime
 	// AutoRepair reloads missing rows without an operator.
 	AutoRepair bool
+	// AutoHeal has tables read again after changes that MySQL did not log, or logged in part.
+	AutoHeal bool
 	// MaxDelay is how far a stage may lag before that is an incident.
 	MaxDelay time.Duration
 	// RecheckShare is the part of the time spent checking old ranges again.
@@ -39,7 +41,7 @@ func (c Config) ACLs() []kafka.ACL {
 	namespace := c.Kafka.Namespace
 	acls := append(c.Kafka.ChangeTopics(service, "Read"),
 		kafka.ACL{Service: service, Resource: "topic", Pattern: "prefixed", Name: namespace.Ledger(""), Operations: []string{"Read"}},
-		kafka.Literal(service, "topic", namespace.Schemas(), "Read"), kafka.Literal(service, "topic", namespace.Control(), "Read"))
+		kafka.Literal(service, "topic", namespace.Schemas(), "Read"), kafka.Literal(service, "topic", namespace.Control(), "Read", "Write"))
 	for _, group := range slices.Concat([]string{namespace.LoaderGroup()}, c.Groups) {
 		acls = append(acls, kafka.Literal(service, "group", group, "Describe"))
 	}

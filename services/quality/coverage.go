@@ -49,6 +49,35 @@ func (s *source) shardsOf(logical change.Name, p period) []change.Name {
 	return p.shards[logical]
 }
 
+// captures reports whether the source selects a physical table now.
+func (s *source) captures(shard change.Name) bool {
+	return len(s.periods) > 0 && s.periods[len(s.periods)-1].filter.Match(shard)
+}
+
+// capturedShards returns, by logical name, the physical tables that the source may
+// have and selects now. They include those that are gone, or whose shape it does not know.
+func (s *source) capturedShards() map[change.Name][]change.Name {
+	captured := map[change.Name][]change.Name{}
+	if len(s.periods) == 0 {
+		return captured
+	}
+	p := s.periods[len(s.periods)-1]
+	for shard := range s.shapes {
+		if logical := p.filter.Shards.Logical(shard); p.filter.Match(shard) {
+			captured[logical] = append(captured[logical], shard)
+		}
+	}
+	for name := range s.published.tables {
+		if name.Table != "" && captured[name] == nil && p.filter.Match(name) && p.filter.Shards.Logical(name) == name {
+			captured[name] = []change.Name{name}
+		}
+	}
+	for _, shards := range captured {
+		slices.SortFunc(shards, change.Name.Compare)
+	}
+	return captured
+}
+
 // coverage returns the last unbroken time in which the source selected a logical
 // table, with all the shards that it had at the end.
 func (s *source) coverage(name change.Name) (since, end change.Micros, ever bool) {

@@ -144,6 +144,9 @@ func (q *quality) mendSpan(ctx context.Context, span *tidemarkv1.Span, incidents
 			changed = append(changed, i)
 		}
 	}
+	if err := q.incidents.raise(ctx, q.taints(changed)); err != nil {
+		return err
+	}
 	return q.incidents.update(ctx, changed)
 }
 

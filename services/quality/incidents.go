@@ -29,14 +29,21 @@ const (
 	kindAltered    = "altered"
 	kindUnlogged   = "unlogged"
 	kindGap        = "gap"
+	kindPartial    = "partial"
+	kindIncomplete = "incomplete"
+	kindTainted    = "tainted"
 	kindLate       = "late"
 	kindDelay      = "delay"
 
 	stateOpen         = "open"
 	stateAcknowledged = "acknowledged"
+	stateHealed       = "healed"
 	stateResolved     = "resolved"
 
-	resolvedShownFor = 30 * 24 * time.Hour
+	// maxOpen bounds the open incidents of one subject, as each snapshot that begins can start another.
+	maxOpen = 3
+	// standingPeriod is how often standing acknowledgements are read while no incident changes.
+	standingPeriod = 5 * time.Second
 )
 
 // incidents is this replica's copy of the journal's. An incident is never changed
@@ -47,24 +54,19 @@ type incidents struct {
 	view    atomic.Pointer[incidentView]
 
 	// mu is held from deciding on a change until it is stored.
-	mu    sync.Mutex
-	byID  map[string]*tidemarkv1.Incident
-	after change.Micros
-}
-
-type incidentView struct {
-	// all is oldest first, and standing has those of them that are not resolved.
-	all, standing []*tidemarkv1.Incident
-	refreshed     time.Time
+	mu                   sync.Mutex
+	byID                 map[string]*tidemarkv1.Incident
+	after                change.Micros
+	standingRead, purged time.Time
 }
 
 func newIncidents(j *journal.Journal, log *zap.Logger) *incidents {
 	in := &incidents{journal: j, log: run.Sparing(log), byID: map[string]*tidemarkv1.Incident{}}
-	in.view.Store(new(incidentView))
+	in.view.Store(new(incidentView{healed: map[sourceTable][]stretch{}}.with(nil, nil)))
 	return in
 }
 
-func (in *incidents) all() []*tidemarkv1.Incident      { return in.view.Load().all }
+func (in *incidents) all() []*tidemarkv1.Incident      { return in.view.Load().all() }
 func (in *incidents) standing() []*tidemarkv1.Incident { return in.view.Load().standing }
 func (in *incidents) refreshed() time.Time             { return in.view.Load().refreshed }
 
@@ -77,10 +79,13 @@ func (in *incidents) open(keep func(*tidemarkv1.Incident) bool) []*tidemarkv1.In
 func (in *incidents) refresh(ctx context.Context) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return in.refreshLocked(ctx)
+	return in.refreshLocked(ctx, standingPeriod)
 }
 
-func (in *incidents) refreshLocked(ctx context.Context) error {
+func (in *incidents) refreshLocked(ctx context.Context, standingAge time.Duration) error {
+	if err := in.refreshStanding(ctx, standingAge); err != nil {
+		return err
+	}
 	asked := time.Now()
 	stored, next, err := in.journal.Incidents(ctx, in.after)
 	if err == nil {
@@ -91,21 +96,20 @@ func (in *incidents) refreshLocked(ctx context.Context) error {
 }
 
 func (in *incidents) merge(newer []*tidemarkv1.Incident, refreshed time.Time) {
-	view, changed := *in.view.Load(), false
+	view, changed := *in.view.Load(), map[string]*tidemarkv1.Incident{}
 	for _, i := range newer {
 		old := in.byID[i.GetId()]
 		if old == nil || cmp.Or(cmp.Compare(i.GetLastGsn(), old.GetLastGsn()), i.GetUpdated().AsTime().Compare(old.GetUpdated().AsTime())) > 0 {
-			in.byID[i.GetId()], changed = i, true
+			changed[i.GetId()] = i
 		}
 	}
-	if changed {
-		maps.DeleteFunc(in.byID, func(_ string, i *tidemarkv1.Incident) bool {
-			return i.GetState() == stateResolved && time.Since(i.GetUpdated().AsTime()) > resolvedShownFor
-		})
-		view.all = slices.SortedFunc(maps.Values(in.byID), func(a, b *tidemarkv1.Incident) int {
-			return cmp.Or(cmp.Compare(micros(a.GetFirstTime()), micros(b.GetFirstTime())), cmp.Compare(a.GetId(), b.GetId()))
-		})
-		view.standing = slices.DeleteFunc(slices.Clone(view.all), func(i *tidemarkv1.Incident) bool { return i.GetState() == stateResolved })
+	if len(changed) > 0 {
+		view = view.with(changed, in.byID)
+		maps.Copy(in.byID, changed)
+	}
+	if time.Since(in.purged) > mergedShownFor {
+		maps.DeleteFunc(in.byID, func(_ string, i *tidemarkv1.Incident) bool { return isForgotten(i) })
+		in.purged = time.Now()
 	}
 	view.refreshed = refreshed
 	in.view.Store(&view)
@@ -146,6 +150,13 @@ func covered(i *tidemarkv1.Incident, known []*tidemarkv1.Incident) bool {
 	}) {
 		return false
 	}
+	if len(i.GetShards()) > 0 && slices.ContainsFunc(i.GetShards(), func(shard *tidemarkv1.TableName) bool {
+		return !slices.ContainsFunc(known, func(k *tidemarkv1.Incident) bool {
+			return k.GetLastGsn() >= i.GetFirstGsn() && (len(k.GetShards()) == 0 || hasShard(k.GetShards(), audit.NameOf(shard)))
+		})
+	}) {
+		return false
+	}
 	estimated := isDamage(i) && !i.GetRepairable() // so its range is wider than the damage
 	return unaccounted(i, known) == 0 && (estimated || has(i.GetFirstGsn()) && has(i.GetLastGsn()))
 }
@@ -170,40 +181,94 @@ func (in *incidents) unknown(found []*tidemarkv1.Incident) []*tidemarkv1.Inciden
 // raise stores findings. Damage opens an incident each time; anything else that
 // happens again widens the one that is open.
 func (in *incidents) raise(ctx context.Context, found []*tidemarkv1.Incident) error {
-	if len(found) == 0 {
+	return in.raiseFound(ctx, &findings{incidents: found})
+}
+
+// raiseFound is raise, but leaves alone an incident whose healing has begun.
+func (in *incidents) raiseFound(ctx context.Context, found *findings) error {
+	if len(found.incidents) == 0 {
 		return nil
 	}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if err := in.refreshLocked(ctx); err != nil {
-		return err
-	}
-	known, changed := in.bySubject(), map[string]*tidemarkv1.Incident{}
-	for _, i := range found {
-		same := known[subjectOf(i)]
-		at := slices.IndexFunc(same, func(k *tidemarkv1.Incident) bool {
-			return k.GetState() == stateOpen && k.GetFirstGsn() <= i.GetFirstGsn()
-		})
-		switch {
-		case covered(i, same):
-			continue
-		case at >= 0 && !isDamage(i):
-			wider := proto.CloneOf(same[at])
-			wider.LastGsn = max(wider.GetLastGsn(), i.GetLastGsn())
-			wider.FirstTime = timestamp(min(micros(wider.GetFirstTime()), micros(i.GetFirstTime())))
-			wider.LastTime = timestamp(max(micros(wider.GetLastTime()), micros(i.GetLastTime())))
-			i, same[at] = wider, wider
-		default:
+	return in.revise(ctx, func() []*tidemarkv1.Incident {
+		known, changed := in.bySubject(), map[string]*tidemarkv1.Incident{}
+		for _, i := range found.incidents {
+			same := known[subjectOf(i)]
+			if covered(i, append(in.healedAround(i), same...)) {
+				continue
+			}
+			if i.GetState() == "" {
+				i.State = stateOpen
+			}
+			in.applyStanding(i)
+			if at := toWiden(same, i, found.begun[i]); at >= 0 {
+				same[at] = widened(same[at], i)
+				changed[same[at].GetId()] = same[at]
+				continue
+			}
 			// Replicas that find the same thing give it the same id.
-			i.Id = fmt.Sprintf("%012x", xxh3.HashString(fmt.Sprint(subjectOf(i), i.GetFirstGsn(), i.GetLastGsn(), micros(i.GetFirstTime()), i.GetDamagedRows()))>>16)
-			i.State, i.Opened, i.DamagedRows = stateOpen, timestamppb.Now(), unaccounted(i, same)
-			known[subjectOf(i)] = append(same, i)
+			i.Id = fmt.Sprintf("%012x", xxh3.HashString(fmt.Sprint(subjectOf(i), i.GetFirstGsn(), i.GetLastGsn(), micros(i.GetFirstTime()), i.GetDamagedRows(), shardNames(i)))>>16)
+			i.Opened, i.DamagedRows = timestamppb.Now(), unaccounted(i, same)
+			known[subjectOf(i)], changed[i.GetId()] = append(same, i), i
 			in.log.Error("incident: "+i.GetKind(), zap.String("id", i.GetId()), zap.String("source", i.GetSource()), zap.String("stage", i.GetStage()),
 				zap.Stringer("table", audit.NameOf(i)), zap.Uint64("first_gsn", i.GetFirstGsn()), zap.String("detail", i.GetDetail()))
 		}
-		changed[i.GetId()] = i
+		return slices.Collect(maps.Values(changed))
+	})
+}
+
+func shardNames(i *tidemarkv1.Incident) (names []change.Name) {
+	for _, shard := range i.GetShards() {
+		names = append(names, audit.NameOf(shard))
 	}
-	return in.store(ctx, slices.Collect(maps.Values(changed)))
+	return names
+}
+
+// healedAround returns the healed incidents that may cover a finding, which a replica makes again when it is behind.
+func (in *incidents) healedAround(i *tidemarkv1.Incident) (around []*tidemarkv1.Incident) {
+	for _, st := range slices.Backward(in.view.Load().healed[sourceTable{i.GetSource(), audit.NameOf(i)}]) {
+		if st.healed >= micros(i.GetFirstTime()) && subjectOf(st.incident) == subjectOf(i) {
+			around = append(around, st.incident)
+		}
+	}
+	return around
+}
+
+// toWiden returns which of its subject's incidents is to take in a finding, or -1.
+// begun is where the last snapshot of the subject's tables had begun by then.
+func toWiden(same []*tidemarkv1.Incident, i *tidemarkv1.Incident, begun position) int {
+	last, open := -1, 0
+	for n, k := range same {
+		alike := k.GetState() == i.GetState() && (k.GetState() == stateOpen || k.GetStanding() != "" && k.GetStanding() == i.GetStanding() && k.GetNote() == i.GetNote())
+		if alike && k.GetFirstGsn() <= i.GetFirstGsn() && !isDamage(i) {
+			last, open = n, open+1
+		}
+	}
+	if last >= 0 && open < maxOpen && isHealable(i) && !begun.before(needOf(same[last])) && needOf(same[last]).before(needOf(i)) {
+		return -1
+	}
+	return last
+}
+
+// widened returns a copy of one incident that covers another too.
+func widened(i, other *tidemarkv1.Incident) *tidemarkv1.Incident {
+	wider := proto.CloneOf(i)
+	wider.LastGsn, wider.SnapshotAfterGsn = max(i.GetLastGsn(), other.GetLastGsn()), max(i.GetSnapshotAfterGsn(), other.GetSnapshotAfterGsn())
+	wider.FirstTime = timestamp(min(micros(i.GetFirstTime()), micros(other.GetFirstTime())))
+	wider.LastTime = timestamp(max(micros(i.GetLastTime()), micros(other.GetLastTime())))
+	if wider.Shards = withShards(wider.GetShards(), other.GetShards()...); len(i.GetShards()) == 0 || len(other.GetShards()) == 0 {
+		wider.Shards = nil
+	}
+	return wider
+}
+
+// revise stores the changed copies that decide, if given, makes of the latest incidents.
+func (in *incidents) revise(ctx context.Context, decide func() []*tidemarkv1.Incident) error {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if err := in.refreshLocked(ctx, 0); err != nil || decide == nil {
+		return err
+	}
+	return in.store(ctx, decide())
 }
 
 // update stores changed copies of incidents.

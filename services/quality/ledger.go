@@ -108,7 +108,7 @@ func (e entry) gap(t *tidemarkv1.TableTally) *tidemarkv1.Incident {
 	if e.before.GetWatermark() == 0 {
 		first = min(cmp.Or(e.before, e.GetCheckpoint()).GetSince(), t.GetFirstTime())
 	}
-	return e.incident(kindGap, stageCapture, audit.NameOf(t), first, reach(e.GetCheckpoint()), "changes may be missing from the stream; the GAP notices in history say why")
+	return e.doubt(kindGap, stageCapture, audit.NameOf(t), first, reach(e.GetCheckpoint()), "changes may be missing from the stream; the GAP notices in history say why")
 }
 
 // unprovedEnd returns the incident for a source that was retired ahead of its watermark, if it was.
@@ -117,9 +117,9 @@ func (e entry) unprovedEnd() *tidemarkv1.Incident {
 	if !control.LeavesGap(cp) {
 		return nil
 	}
-	incident := e.incident(kindGap, stageCapture, change.Name{}, cp.GetWatermark()+1, cp.GetRetired(),
+	incident := e.doubt(kindGap, stageCapture, change.Name{}, cp.GetWatermark()+1, cp.GetRetired(),
 		fmt.Sprintf("the source was retired at %s, and capture had proved it only up to %s", showTime(change.Micros(cp.GetRetired())), showTime(change.Micros(cp.GetWatermark()))))
-	incident.UowBefore = audit.WholeUOW(cp)
+	incident.UowBefore, incident.SnapshotAfterGsn = audit.WholeUOW(cp), cp.GetGsn()+1 // which never comes
 	return incident
 }
 
@@ -137,7 +137,7 @@ func (e entry) hole(stage string) *tidemarkv1.Incident {
 		return incident
 	case e.GetFirstGsn() != before.GetGsn()+1:
 		incident := e.incident(kindGap, stage, change.Name{}, before.GetWatermark()+1, last, "the ledger's entries for these changes left Kafka before quality read them, so they cannot be proved")
-		incident.FirstGsn, incident.LastGsn = before.GetGsn()+1, e.GetFirstGsn()-1
+		incident.FirstGsn, incident.LastGsn, incident.SnapshotAfterGsn = before.GetGsn()+1, e.GetFirstGsn()-1, e.GetFirstGsn()-1
 		return incident
 	default:
 		return nil

@@ -15,24 +15,35 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/proof/audit"
 )
 
-const maxReasonBytes = 2000
+const (
+	maxReasonBytes = 2000
+	listedHealed   = 20
+)
 
 // ListIncidents implements the API.
 func (q *quality) ListIncidents(ctx context.Context, request *tidemarkv1.ListIncidentsRequest) (*tidemarkv1.ListIncidentsResponse, error) {
-	if err := q.incidents.refresh(ctx); err != nil {
+	if err := q.incidents.revise(ctx, nil); err != nil {
 		return nil, connect.NewError(connect.CodeUnavailable, err)
 	}
-	if request.GetAll() {
-		return &tidemarkv1.ListIncidentsResponse{Incidents: q.incidents.all()}, nil
+	view, response := q.incidents.view.Load(), &tidemarkv1.ListIncidentsResponse{Standing: q.incidents.listStanding()}
+	if response.Incidents = append(view.lastHealed(listedHealed), view.standing...); request.GetAll() {
+		response.Incidents = view.all()
 	}
-	return &tidemarkv1.ListIncidentsResponse{Incidents: q.incidents.standing()}, nil
+	return response, nil
+}
+
+func checkReason(reason string) (string, error) {
+	if reason = strings.TrimSpace(reason); reason == "" || len(reason) > maxReasonBytes {
+		return "", connect.NewError(connect.CodeInvalidArgument, fmt.Errorf("reason: say in at most %d bytes why jobs may go on", maxReasonBytes))
+	}
+	return reason, nil
 }
 
 // Acknowledge implements the API.
 func (q *quality) Acknowledge(ctx context.Context, request *tidemarkv1.AcknowledgeRequest) (*tidemarkv1.AcknowledgeResponse, error) {
-	reason := strings.TrimSpace(request.GetReason())
-	if reason == "" || len(reason) > maxReasonBytes {
-		return nil, connect.NewError(connect.CodeInvalidArgument, fmt.Errorf("reason: say in at most %d bytes why jobs may go on", maxReasonBytes))
+	reason, err := checkReason(request.GetReason())
+	if err != nil {
+		return nil, err
 	}
 	if len(request.GetId()) == 0 {
 		return nil, connect.NewError(connect.CodeInvalidArgument, errors.New("id: name the incidents"))
@@ -43,10 +54,10 @@ func (q *quality) Acknowledge(ctx context.Context, request *tidemarkv1.Acknowled
 	}
 	for n, i := range named {
 		if i.GetState() == stateResolved {
-			return nil, connect.NewError(connect.CodeFailedPrecondition, fmt.Errorf("incident %s is already resolved", i.GetId()))
+			return nil, connect.NewError(connect.CodeFailedPrecondition, fmt.Errorf("incident %s is already resolved: %s", i.GetId(), i.GetNote()))
 		}
 		named[n] = proto.CloneOf(i)
-		named[n].State, named[n].Note = stateAcknowledged, reason
+		named[n].State, named[n].Note, named[n].Standing = stateAcknowledged, reason, ""
 	}
 	if err := q.incidents.update(ctx, named); err != nil {
 		return nil, connect.NewError(connect.CodeUnavailable, err)

@@ -36,22 +36,40 @@ func (f *publishedFollower) step(ctx context.Context) error {
 		if err := f.ledger.fill(); err != nil {
 			return err
 		}
-		entries := f.ledger.pending
-		if len(entries) == 0 {
+		more := len(f.ledger.pending) >= readAhead
+		for len(f.ledger.pending) > 0 {
+			if err := f.take(ctx, together(f.ledger.pending)); err != nil {
+				return err
+			}
+		}
+		if !more {
 			return cmp.Or(f.noteCurrent(ctx), f.save(ctx))
 		}
-		found, err := f.examine(ctx, entries)
-		if err != nil {
-			return err
-		}
-		// An incident is stored before any watermark passes it.
-		if err := f.q.incidents.raise(ctx, found); err != nil {
-			return err
-		}
-		if err := f.pass(entries); err != nil || len(entries) < readAhead {
-			return cmp.Or(err, f.noteCurrent(ctx), f.save(ctx))
-		}
 	}
+}
+
+// together returns the first entries, up to one that must be judged by what those before it leave.
+func together(entries []entry) []entry {
+	var news bool
+	for n, e := range entries {
+		if news && (len(e.GetShapes()) > 0 || e.replacesQueue() || len(e.GetAnswers()) > 0) {
+			return entries[:n]
+		}
+		news = news || e.GetSelection() != nil || len(e.GetSnapshots()) > 0 || slices.ContainsFunc(e.GetTables(), func(t *tidemarkv1.TableTally) bool { return t.GetPartials() > 0 })
+	}
+	return entries
+}
+
+func (f *publishedFollower) take(ctx context.Context, entries []entry) error {
+	found, err := f.examine(ctx, entries)
+	if err != nil {
+		return err
+	}
+	// An incident is stored before any watermark passes it.
+	if err := f.q.incidents.raiseFound(ctx, found); err != nil {
+		return err
+	}
+	return f.pass(entries, found)
 }
 
 // noteDropped finds partitions that end before their last record, two looks in a row.
@@ -101,7 +119,7 @@ func (f *publishedFollower) noteCurrent(ctx context.Context) error {
 	return nil
 }
 
-func (f *publishedFollower) examine(ctx context.Context, entries []entry) (found []*tidemarkv1.Incident, err error) {
+func (f *publishedFollower) examine(ctx context.Context, entries []entry) (*findings, error) {
 	ends, err := f.q.offsets.ends(ctx, entries)
 	if err == nil && slices.ContainsFunc(entries, func(e entry) bool { return slices.ContainsFunc(e.GetPartitions(), ends.lacks) }) {
 		// A broker may not yet have heard of a new topic.
@@ -112,32 +130,22 @@ func (f *publishedFollower) examine(ctx context.Context, entries []entry) (found
 	if err != nil {
 		return nil, err
 	}
+	found := &findings{begun: map[*tidemarkv1.Incident]position{}}
 	for _, e := range entries {
-		for _, gap := range []*tidemarkv1.Incident{e.hole(stageKafka), e.unprovedEnd()} {
-			if gap != nil {
-				found = append(found, gap)
-			}
+		if err := f.findDoubts(ctx, e, found); err != nil {
+			return nil, err
 		}
-		lost := slices.IndexFunc(e.GetPartitions(), ends.lacks)
-		for _, t := range e.GetTables() {
-			add := func(kind, stage, detail string) {
-				found = append(found, e.incident(kind, stage, audit.NameOf(t), t.GetFirstTime(), t.GetLastTime(), detail))
-			}
-			if t.GetStatements() > 0 {
-				add(kindUnlogged, stageCapture, "rows may have changed without row events; the STATEMENT notices in history say why")
-			}
-			if t.GetGaps() > 0 {
-				found = append(found, e.gap(t))
-			}
-			if lost >= 0 {
-				add(kindMissing, stageKafka, fmt.Sprintf("topic %s ends before records that were committed to it", e.GetPartitions()[lost].GetTopic()))
+		if lost := slices.IndexFunc(e.GetPartitions(), ends.lacks); lost >= 0 {
+			detail := fmt.Sprintf("topic %s ends before records that were committed to it", e.GetPartitions()[lost].GetTopic())
+			for _, t := range e.GetTables() {
+				f.source.add(found, e.incident(kindMissing, stageKafka, audit.NameOf(t), t.GetFirstTime(), t.GetLastTime(), detail))
 			}
 		}
 	}
 	return found, nil
 }
 
-func (f *publishedFollower) pass(entries []entry) error {
+func (f *publishedFollower) pass(entries []entry, found *findings) error {
 	f.q.mu.Lock()
 	defer f.q.mu.Unlock()
 	s := f.source
@@ -147,11 +155,22 @@ func (f *publishedFollower) pass(entries []entry) error {
 			f.q.scopes.clear()
 		}
 	}()
+	for _, i := range found.incidents {
+		if leavesStretch(i) {
+			s.published.table(audit.NameOf(i)).Unlogged = true
+		}
+	}
 	for _, e := range entries {
+		if e.followsUnread() {
+			s.published.table(change.Name{}).Unlogged = true
+		}
 		if err := s.noteSelection(e); err != nil {
 			return err
 		}
 		reshaped = s.noteShapes(e.GetShapes(), e.GetAllShapes()) || reshaped
+		reshaped = s.noteSnapshots(e) || reshaped
+		s.noteAnswers(e)
+		s.notePartials(e)
 		for _, r := range e.GetPartitions() {
 			s.mark(r, e.before.GetWatermark(), e.GetCheckpoint().GetTime())
 		}
@@ -192,7 +211,11 @@ func selectedSince(e entry, first bool) change.Micros {
 func (f *publishedFollower) save(ctx context.Context) error {
 	s := f.source
 	return f.saver.ifDue(&s.published, false, func() error {
+		f.q.mu.RLock()
 		stored := s.published.stored()
+		stored.Readings, stored.QueueUnknown = slices.Collect(maps.Values(s.readings)), s.queueUnknown
+		stored = proto.CloneOf(stored)
+		f.q.mu.RUnlock()
 		stored.Partitions, stored.Shapes = slices.Collect(maps.Values(s.marks)), s.storedShapes()
 		for _, p := range s.periods {
 			stored.Periods = append(stored.Periods, p.SelectionPeriod)

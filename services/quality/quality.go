@@ -22,8 +22,10 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 	"github.com/tidemark-cdc/tidemark/services/internal/proof/audit"
+	"github.com/tidemark-cdc/tidemark/services/internal/proof/heal"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/history"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/journal"
+	"github.com/tidemark-cdc/tidemark/services/internal/store/mirror"
 )
 
 const (
@@ -37,13 +39,15 @@ const (
 
 // quality is one replica.
 type quality struct {
-	cfg       Config
-	telemetry *run.Telemetry
-	log       *zap.Logger
-	client    *kgo.Client
-	history   *history.Store
-	journal   *journal.Journal
-	auditor   *audit.Auditor
+	cfg         Config
+	telemetry   *run.Telemetry
+	log         *zap.Logger
+	client      *kgo.Client
+	history     *history.Store
+	journal     *journal.Journal
+	auditor     *audit.Auditor
+	finder      *heal.Finder
+	mirrorStore *mirror.Store
 	// identity is that of history's table.
 	identity string
 
@@ -60,6 +64,7 @@ type quality struct {
 	sources                 []*source // by name
 	discovered, historySeen time.Time
 	expiry                  expiry
+	mirrors                 mirrors
 	problems                map[string]error
 	scopes                  scopeCache
 }
@@ -84,6 +89,14 @@ func Run(ctx context.Context, cfg Config, telemetry *run.Telemetry) (err error) 
 		return err
 	}
 	defer q.journal.Close()
+	if q.finder, err = heal.Open(ctx, cfg.ClickHouse); err != nil {
+		return err
+	}
+	defer q.finder.Close()
+	if q.mirrorStore, err = mirror.Open(ctx, cfg.ClickHouse); err != nil {
+		return err
+	}
+	defer q.mirrorStore.Close()
 	q.auditor = audit.New(q.history, q.client, cfg.Kafka.Options(q.log), cfg.Kafka.Namespace)
 	q.incidents, q.offsets = newIncidents(q.journal, q.log), &offsetCache{admin: kadm.NewClient(q.client)}
 
@@ -111,7 +124,7 @@ func Run(ctx context.Context, cfg Config, telemetry *run.Telemetry) (err error) 
 		q.historySeen = time.Now()
 		return nil
 	})
-	q.log.Info("auditing", zap.String("database", cfg.ClickHouse.Database), zap.Bool("auto_repair", cfg.AutoRepair))
+	q.log.Info("auditing", zap.String("database", cfg.ClickHouse.Database), zap.Bool("auto_repair", cfg.AutoRepair), zap.Bool("auto_heal", cfg.AutoHeal))
 	telemetry.SetHealth(service, nil)
 	<-ctx.Done()
 	if parent.Err() == nil {
@@ -131,6 +144,7 @@ func (q *quality) start(ctx context.Context) error {
 	}{
 		{"read incidents", 500 * time.Millisecond, q.incidents.refresh},
 		{"read retention", 5 * time.Second, q.refreshExpiry},
+		{"read mirrors", mirrorsPeriod, q.refreshMirrors},
 		{"find sources", time.Second, discover},
 	} {
 		if err := task.step(ctx); err != nil {
@@ -143,6 +157,7 @@ func (q *quality) start(ctx context.Context) error {
 	q.repeat(ctx, "read the control topic", 500*time.Millisecond, func(ctx context.Context) error { return q.noteRequests(ctx, requests) })
 	q.repeat(ctx, "save answers", time.Second, func(ctx context.Context) error { return q.declarations.flush(ctx, q.journal) })
 	q.repeat(ctx, "tend incidents", time.Second, newTender(q).step)
+	q.repeat(ctx, "heal", 100*time.Millisecond, newHealer(ctx, q).step)
 	if q.cfg.RecheckShare > 0 {
 		q.repeat(ctx, "check old ranges", time.Second, (&rechecker{q: q}).step)
 	}

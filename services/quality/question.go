@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	_ "time/tzdata" // images often have no zone files
@@ -38,8 +39,8 @@ func parseQuestion(r *tidemarkv1.ReadyRequest) (qn question, err error) {
 		}
 	}
 	group, isGroup := strings.CutPrefix(qn.stage, groupPrefix)
-	if isGroup && (group == "" || len(group) > maxNameBytes) || !isGroup && qn.stage != stageHistory && qn.stage != stageKafka && qn.stage != stageCapture {
-		return qn, fmt.Errorf("stage: %.40q must be history, kafka, capture or group:NAME", qn.stage)
+	if isGroup && (group == "" || len(group) > maxNameBytes) || !isGroup && !slices.Contains([]string{stageHistory, stageMirror, stageKafka, stageCapture}, qn.stage) {
+		return qn, fmt.Errorf("stage: %.40q must be history, mirror, kafka, capture or group:NAME", qn.stage)
 	}
 	if qn.wait, err = time.ParseDuration(cmp.Or(r.GetWait(), "0")); err != nil || qn.wait < 0 || qn.wait > MaxWait {
 		return qn, fmt.Errorf("wait: %.40q must be a time of at most %s with its unit, such as 60s", r.GetWait(), MaxWait)

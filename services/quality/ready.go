@@ -12,7 +12,6 @@ import (
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
-	"github.com/tidemark-cdc/tidemark/services/internal/proof/audit"
 )
 
 // The codes of an answer.
@@ -25,10 +24,7 @@ const (
 
 var codesByGravity = []string{CodeReady, CodeWaiting, CodeNeedsOperator, CodeNever}
 
-const (
-	pollPeriod         = 50 * time.Millisecond
-	maxListedIncidents = 100
-)
+const pollPeriod = 50 * time.Millisecond
 
 // Ready implements the API.
 func (q *quality) Ready(ctx context.Context, request *tidemarkv1.ReadyRequest) (*tidemarkv1.ReadyResponse, error) {
@@ -71,6 +67,7 @@ type verdict struct {
 	watermark change.Micros
 	from      change.Micros
 	bySource  map[*source]change.Micros
+	unproved  []stretch
 }
 
 func (v *verdict) object(code, source, format string, args ...any) {
@@ -165,9 +162,12 @@ func (q *quality) judge(v *verdict, sc *scope) {
 		v.object(CodeWaiting, "", "no source has reported %s yet", sc.pattern)
 	}
 	needed := v.until + microsIn(sc.window)
+	if v.stage.name == stageMirror {
+		q.judgeMirrors(v, sc)
+	}
 	for _, f := range sc.feeds {
 		s := f.source
-		watermark := v.stage.watermark(s, append([]string{}, f.topics...))
+		watermark := v.stage.watermarkOf(f, sc.tables)
 		if earlier, seen := v.bySource[s]; !seen || watermark < earlier {
 			v.bySource[s] = watermark
 		}
@@ -180,22 +180,13 @@ func (q *quality) judge(v *verdict, sc *scope) {
 			continue
 		}
 		q.judgeCoverage(v, sc, f, needed)
+		// An incident is stored before any watermark passes it, and none moves under the lock.
+		q.judgeIncidents(v, sc, f, needed, q.judgeSnapshots(v, sc, f, needed))
 		if watermark < needed {
 			v.object(CodeWaiting, s.name, "%s", v.lag(sc, s, watermark, needed))
 		}
-	}
-	// Read after the watermarks, which pass an incident only once it is stored.
-	for _, i := range q.incidents.standing() {
-		from := func(f feed) bool {
-			return f.source.name == i.GetSource() && (micros(i.GetLastTime()) >= f.since || i.GetKind() == kindLate)
-		}
-		last := needed
-		if i.GetKind() == kindLate { // its times are business times
-			last = v.until
-		}
-		if suffers(v.stage.name, i) && micros(i.GetFirstTime()) <= last && micros(i.GetLastTime()) >= v.since &&
-			sc.pattern.Touches(audit.NameOf(i)) && slices.ContainsFunc(sc.feeds, from) {
-			q.judgeIncident(v, i)
+		if v.stage.name == stageMirror {
+			v.judgePartials(f, sc.tables, needed)
 		}
 	}
 }
@@ -220,7 +211,7 @@ func (q *quality) judgeCoverage(v *verdict, sc *scope, f feed, needed change.Mic
 	var expired change.Micros
 	if v.stage.name == stageHistory {
 		expired = q.expiry.upTo(s.name, sc.keeps)
-	} else if v.stage.name != stageCapture {
+	} else if v.stage.name != stageCapture && v.stage.name != stageMirror {
 		for p, marks := range s.marks {
 			if slices.Contains(f.topics, p.topic) { // a group has no starts: it keeps what it has read
 				expired = max(expired, change.Micros(marks.GetDroppedUpTo()), deletedUpTo(marks, v.starts[p]))
@@ -247,24 +238,6 @@ func (q *quality) judgeCoverage(v *verdict, sc *scope, f feed, needed change.Mic
 	}
 }
 
-func (q *quality) judgeIncident(v *verdict, i *tidemarkv1.Incident) {
-	list := &v.answer.Incidents
-	switch {
-	case i.GetState() == stateAcknowledged:
-		list = &v.answer.Exceptions
-	case q.repairsItself(i):
-		v.object(CodeWaiting, i.GetSource(), "incident %s is being repaired: %s", i.GetId(), i.GetDetail())
-	case i.GetRepairable():
-		v.object(CodeNeedsOperator, i.GetSource(), "incident %s: %s; run `tidemark repair %[1]s`", i.GetId(), i.GetDetail())
-	default:
-		v.object(CodeNeedsOperator, i.GetSource(), "incident %s: %s; to go on regardless, run `tidemark incidents acknowledge %[1]s --reason ...`", i.GetId(), i.GetDetail())
-	}
-	// Every exception is listed, as "ready" holds only apart from them.
-	if (list == &v.answer.Exceptions || len(*list) < maxListedIncidents) && !slices.Contains(*list, i) {
-		*list = append(*list, i)
-	}
-}
-
 func (q *quality) conclude(v *verdict) *tidemarkv1.ReadyResponse {
 	a := v.answer
 	a.Ready, a.Since = a.GetCode() == CodeReady, timestamp(v.from)
@@ -273,6 +246,13 @@ func (q *quality) conclude(v *verdict) *tidemarkv1.ReadyResponse {
 	}
 	if a.GetReady() && len(a.GetExceptions()) > 0 {
 		a.Reason += ", apart from the acknowledged exceptions"
+	}
+	if v.listUnproved(); a.GetReady() && a.GetUnprovedCount() > 0 {
+		last := a.GetUnproved()[len(a.GetUnproved())-1]
+		a.Reason += fmt.Sprintf("; after changes that had to be healed, the instants from %s until %s stay unproved", showTime(micros(last.GetFirstTime())), showTime(micros(last.GetHealedTime())))
+		if a.GetUnprovedCount() > 1 {
+			a.Reason += fmt.Sprintf(", as do %d earlier stretches", a.GetUnprovedCount()-1)
+		}
 	}
 	for _, s := range q.sources {
 		watermark, feeds := v.bySource[s]
@@ -285,7 +265,7 @@ func (q *quality) conclude(v *verdict) *tidemarkv1.ReadyResponse {
 		for _, st := range builtInStages {
 			a.Stages = append(a.Stages, st.status(s, st.watermark(s, nil), nil))
 		}
-		if v.stage.committed != nil {
+		if v.stage.committed != nil || v.stage.name == stageMirror {
 			a.Stages = append(a.Stages, v.stage.status(s, watermark, nil))
 		}
 	}

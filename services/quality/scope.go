@@ -17,7 +17,8 @@ const maxScopes = 50_000
 // the instant.
 type scope struct {
 	pattern change.Pattern
-	// exists is set if some source has a table that it names.
+	// tables are those of any source that it names, in order, and exists is set if there are some.
+	tables []change.Name
 	exists bool
 	// shard is a physical table that it names without naming its logical one, if any.
 	shard, logical change.Name
@@ -37,11 +38,26 @@ type feed struct {
 
 // scopeCache is cleared under the service's write lock, and filled under its read lock.
 type scopeCache struct {
-	mu     sync.Mutex
-	byText map[string]*scope
+	mu       sync.Mutex
+	byText   map[string]*scope
+	captured map[*source]map[change.Name][]change.Name
 }
 
-func (c *scopeCache) clear() { c.byText = nil }
+func (c *scopeCache) clear() { c.byText, c.captured = nil, nil }
+
+// captured is the source's capturedShards. It needs the service's lock.
+func (q *quality) captured(s *source) map[change.Name][]change.Name {
+	c := &q.scopes
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.captured == nil {
+		c.captured = map[*source]map[change.Name][]change.Name{}
+	}
+	if c.captured[s] == nil {
+		c.captured[s] = s.capturedShards()
+	}
+	return c.captured[s]
+}
 
 // scope needs the service's lock.
 func (q *quality) scope(text string) (*scope, error) {
@@ -77,11 +93,11 @@ func (q *quality) tablesOf(pattern change.Pattern) []change.Name {
 			}
 		}
 	}
-	return slices.Collect(maps.Keys(found))
+	return slices.SortedFunc(maps.Keys(found), change.Name.Compare)
 }
 
 func (q *quality) resolve(pattern change.Pattern, tables []change.Name) *scope {
-	sc := &scope{pattern: pattern, exists: len(tables) > 0, keeps: q.expiry.shortest(tables)}
+	sc := &scope{pattern: pattern, tables: tables, exists: len(tables) > 0, keeps: q.expiry.shortest(tables)}
 	for _, name := range tables {
 		if rule := q.cfg.businessTime(name); rule != nil {
 			sc.window = max(sc.window, rule.Window)

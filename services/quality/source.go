@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +21,7 @@ const (
 	stageCapture = "capture"
 	stageKafka   = "kafka"
 	stageHistory = "history"
+	stageMirror  = "mirror"
 	groupPrefix  = "group:"
 )
 
@@ -37,9 +39,38 @@ type source struct {
 	// shapes has every physical table that was ever reported, with nil for one that is gone.
 	shapes map[change.Name]*shape
 
+	// readings has the shards that ever had a snapshot, and unfinished those with one to
+	// be done or swept. The healer changes them too, so they always need the lock, as do
+	// the partial ranges of published.
+	readings, unfinished map[change.Name]*tidemarkv1.ShardReadings
+	// queueUnknown is set while snapshots may be queued in entries that expired unread.
+	queueUnknown bool
+	// begun has where the last snapshot of each table, each database and the source began.
+	begun map[change.Name]position
+	// partial has the tables with partial images that are yet to be read again.
+	partial map[change.Name]bool
+	// sweeps and completions are the journal's, as stored up to healingsAfter.
+	sweeps        map[change.Name]*tidemarkv1.Sweep
+	completions   map[change.Name]*tidemarkv1.Completion
+	healingsAfter change.Micros
+	// awaited has the requests for rows that capture has yet to answer, by id.
+	awaited sync.Map
+
 	requests control.Requests
 	// expiredEnd is set if the source is retired and its ledger no longer says so.
 	expiredEnd atomic.Pointer[tidemarkv1.Retirement]
+}
+
+func newSource(name string) *source {
+	s := &source{
+		name: name, marks: map[partition]*tidemarkv1.PartitionMarks{}, shapes: map[change.Name]*shape{},
+		readings: map[change.Name]*tidemarkv1.ShardReadings{}, unfinished: map[change.Name]*tidemarkv1.ShardReadings{},
+		begun: map[change.Name]position{}, partial: map[change.Name]bool{},
+		sweeps: map[change.Name]*tidemarkv1.Sweep{}, completions: map[change.Name]*tidemarkv1.Completion{},
+	}
+	s.published.restore(nil)
+	s.loaded.restore(nil)
+	return s
 }
 
 // progress is how far a stage has come through a ledger.
@@ -111,8 +142,9 @@ func (q *quality) follow(lasting, ctx context.Context, name string) (*source, er
 	if err != nil {
 		return nil, err
 	}
-	s := &source{name: name, marks: map[partition]*tidemarkv1.PartitionMarks{}, shapes: map[change.Name]*shape{}}
+	s := newSource(name)
 	s.published.restore(published)
+	s.restoreReadings(published)
 	if loaded.GetHistoryIdentity() != q.identity {
 		loaded = nil
 	}

@@ -16,12 +16,13 @@ type stage struct {
 	// committed has a group's offsets, or err why they are unknown.
 	committed offsets
 	err       error
+	mirrors   *mirrors
 }
 
 var builtInStages = []stage{{name: stageSource}, {name: stageCapture}, {name: stageKafka}, {name: stageHistory}}
 
 func (q *quality) stage(ctx context.Context, name string) stage {
-	st := stage{name: name}
+	st := stage{name: name, mirrors: &q.mirrors}
 	if group, ok := strings.CutPrefix(name, groupPrefix); ok {
 		st.committed, st.err = q.offsets.committed(ctx, group)
 	}
@@ -30,6 +31,11 @@ func (q *quality) stage(ctx context.Context, name string) stage {
 
 func (q *quality) watchedStages(ctx context.Context) []stage {
 	stages := slices.Clone(builtInStages)
+	q.mu.RLock()
+	if len(q.mirrors.Patterns) > 0 {
+		stages = append(stages, q.stage(ctx, stageMirror))
+	}
+	q.mu.RUnlock()
 	for _, group := range q.cfg.Groups {
 		stages = append(stages, q.stage(ctx, groupPrefix+group))
 	}
@@ -48,6 +54,8 @@ func (st stage) watermark(s *source, topics []string) change.Micros {
 	case stageHistory:
 		// The head finds the notices, so history cannot be ahead of it.
 		return min(published, s.loaded.watermark())
+	case stageMirror:
+		return st.mirrors.watermark(s)
 	}
 	if topics == nil {
 		if len(st.committed) == 0 {
@@ -57,12 +65,43 @@ func (st stage) watermark(s *source, topics []string) change.Micros {
 			topics = append(topics, p.topic)
 		}
 	}
+	return min(published, st.consumed(s, topics))
+}
+
+// consumed returns the time up to which a group has all that a source is known to have written to some topics.
+func (st stage) consumed(s *source, topics []string) change.Micros {
+	upTo := forever
 	for p, marks := range s.marks {
 		if slices.Contains(topics, p.topic) {
-			published = min(published, consumedUpTo(marks, st.committed[p]))
+			upTo = min(upTo, consumedUpTo(marks, st.committed[p]))
 		}
 	}
-	return published
+	return upTo
+}
+
+// watermarkOf returns a source's watermark for some tables.
+func (st stage) watermarkOf(f feed, tables []change.Name) change.Micros {
+	if st.name == stageMirror {
+		return st.mirrors.watermarkOf(f.source, tables)
+	}
+	return st.watermark(f.source, append([]string{}, f.topics...))
+}
+
+// has reports whether a table's changes up to a point have reached the stage. The
+// watermark would not do, as that of an idle replica never passes a snapshot's rows.
+func (st stage) has(f feed, name change.Name, point *tidemarkv1.Point) bool {
+	s := f.source
+	if at(s.published.checkpoint).before(at(point)) {
+		return false
+	}
+	switch st.name {
+	case stageCapture, stageKafka:
+		return true
+	case stageHistory, stageMirror:
+		return !at(s.loaded.checkpoint).before(at(point)) && (st.name == stageHistory || st.mirrors.byName[name] == nil || st.mirrors.caughtUp(s, name, point))
+	default:
+		return st.consumed(s, f.topics) >= change.Micros(point.GetTime())
+	}
 }
 
 // suffers reports whether an incident bears on a stage.
@@ -71,9 +110,11 @@ func suffers(stage string, i *tidemarkv1.Incident) bool {
 	case i.GetKind() == kindDelay: // the watermark says that already
 		return false
 	case i.GetStage() == stageKafka && i.GetKind() == kindMissing: // history has an audit of its own
-		return stage != stageCapture && stage != stageHistory
+		return stage != stageCapture && stage != stageHistory && stage != stageMirror
+	case i.GetStage() == stageMirror:
+		return stage == stageMirror
 	default:
-		return i.GetStage() != stageHistory || stage == stageHistory
+		return i.GetStage() != stageHistory || stage == stageHistory || stage == stageMirror
 	}
 }
 
@@ -88,7 +129,7 @@ func (st stage) status(s *source, watermark change.Micros, table *change.Name) *
 		counted = &s.loaded
 	}
 	switch {
-	case strings.HasPrefix(st.name, groupPrefix): // offsets give no count
+	case strings.HasPrefix(st.name, groupPrefix), st.name == stageMirror: // positions give no count
 	case table != nil:
 		status.Changes = counted.tables[*table].GetChanges()
 	default:

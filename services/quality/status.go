@@ -29,6 +29,9 @@ func (q *quality) Status(ctx context.Context, request *tidemarkv1.StatusRequest)
 	status := &tidemarkv1.StatusResponse{Stages: q.stageStatuses(stages), Incidents: q.incidents.open(nil)}
 	drifts := q.schemaDrifts()
 	status.Sources, status.SchemaDrifts, status.DriftedTables = q.sourceStatuses(), drifts[:min(len(drifts), maxListedDrifts)], uint32(len(drifts))
+	snapshots, mirrors := q.snapshotStatuses(), q.heldMirrors()
+	status.Snapshots, status.UnfinishedSnapshots = snapshots[:min(len(snapshots), maxListedSnapshots)], uint32(len(snapshots))
+	status.Mirrors, status.HeldMirrors = mirrors[:min(len(mirrors), maxListedMirrors)], uint32(len(mirrors))
 	for _, task := range slices.Sorted(maps.Keys(q.problems)) {
 		status.Problems = append(status.Problems, fmt.Sprintf("cannot %s: %v", task, q.problems[task]))
 	}
@@ -64,6 +67,10 @@ func (q *quality) stageStatuses(stages []stage) (statuses []*tidemarkv1.StageSta
 func (q *quality) tableStatus(name change.Name, open []*tidemarkv1.Incident) *tidemarkv1.TableStatus {
 	status := &tidemarkv1.TableStatus{Database: name.Database, Table: name.Table}
 	var lateness []uint64
+	stages := builtInStages[1:]
+	if q.mirrors.names(name) {
+		stages = append(slices.Clip(stages), stage{name: stageMirror, mirrors: &q.mirrors})
+	}
 	for _, s := range q.sources {
 		published := s.published.tables[name]
 		if published == nil {
@@ -71,8 +78,11 @@ func (q *quality) tableStatus(name change.Name, open []*tidemarkv1.Incident) *ti
 		}
 		lateness = addCounts(lateness, s.loaded.tables[name].GetLateness())
 		status.Stages = append(status.Stages, builtInStages[0].status(s, change.Micros(published.GetLastTime()), &name))
-		for _, st := range builtInStages[1:] {
-			watermark := st.watermark(s, nil)
+		for _, st := range stages {
+			watermark := min(st.watermarkOf(feed{source: s}, []change.Name{name}), q.beforeSnapshots(s, name))
+			if t := q.mirrors.byName[name]; st.name == stageMirror && (t == nil || slices.ContainsFunc(t.Shards, needsSnapshot)) {
+				watermark = 0
+			}
 			for _, i := range open {
 				if i.GetSource() == s.name && suffers(st.name, i) {
 					watermark = min(watermark, micros(i.GetFirstTime())-1)
@@ -103,8 +113,22 @@ func (q *quality) Cursor(context.Context, *tidemarkv1.CursorRequest) (*tidemarkv
 				cursor.Epoch, cursor.Uow, cursor.HeldBy = epoch, uow, incident
 			}
 		}
+		s.eachUnfinished(func(*tidemarkv1.ShardReadings) { cursor.UnfinishedSnapshots++ })
 		holdAt(published.GetEpoch(), audit.WholeUOW(published), "")
-		for _, i := range q.incidents.standing() {
+		view := q.incidents.view.Load()
+		// A healing counts once history has all of it, which another replica may have seen first.
+		for key, stretches := range view.healed {
+			for _, st := range slices.Backward(stretches) {
+				i := st.incident
+				if key.source != s.name || !at(loaded).before(position{i.GetHealedEpoch(), i.GetHealedGsn()}) {
+					break
+				}
+				if i.GetState() == stateHealed && suffers(stageHistory, i) {
+					holdAt(cmp.Or(i.GetEpochBefore(), i.GetEpoch()), i.GetUowBefore(), i.GetId())
+				}
+			}
+		}
+		for _, i := range view.standing {
 			// A late row is no trouble to a job that reads by cursor.
 			if i.GetState() == stateOpen && i.GetSource() == s.name && suffers(stageHistory, i) && i.GetKind() != kindLate {
 				holdAt(cmp.Or(i.GetEpochBefore(), i.GetEpoch()), i.GetUowBefore(), i.GetId())

@@ -72,6 +72,7 @@ func (q *quality) delays(ctx context.Context) (late []*tidemarkv1.Incident, time
 	q.mu.RLock()
 	defer q.mu.RUnlock()
 	for _, s := range q.sources {
+		timely[[2]string{s.name, stageMirror}] = len(q.mirrors.Patterns) == 0
 		for _, stage := range stages {
 			ahead, done := s.published.watermark(), uint64(0)
 			switch stage.name {
@@ -81,6 +82,8 @@ func (q *quality) delays(ctx context.Context) (late []*tidemarkv1.Incident, time
 				ahead, done = change.MicrosOf(time.Now()), s.published.checkpoint.GetGsn()
 			case stageHistory:
 				done = s.loaded.checkpoint.GetGsn()
+			case stageMirror:
+				ahead, done = min(ahead, s.loaded.watermark()), q.mirrors.Sources[s.name].GSN
 			}
 			watermark := stage.watermark(s, nil)
 			if ahead.Time().Sub(watermark.Time()) <= q.cfg.MaxDelay || stage.name == stageCapture && s.paused() {

@@ -78,9 +78,11 @@ func (o *options) qualityClient() (qualityClient, error) {
 func (o *options) explainCall(err error) error {
 	failure, ok := errors.AsType[*connect.Error](err)
 	switch {
-	case ok && failure.Code() == connect.CodeUnauthenticated:
+	case !ok:
+		return err
+	case failure.Code() == connect.CodeUnauthenticated:
 		return fmt.Errorf("%s; set TIDEMARK_API_TOKEN", failure.Message())
-	case ok && connect.IsWireError(err):
+	case connect.IsWireError(err):
 		return errors.New(failure.Message())
 	default:
 		return fmt.Errorf("no quality service answers at %s (set --quality, or --data-dir for a running up): %w", o.qualityURL, err)

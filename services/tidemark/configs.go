@@ -169,7 +169,7 @@ func (o *options) loaderConfig() (cfg loader.Config, err error) {
 
 func (o *options) qualityConfig() (quality.Config, error) {
 	cfg := quality.Config{
-		Sources: map[string]change.Filter{}, Groups: slices.Compact(slices.Sorted(slices.Values(o.groupNames))), AutoRepair: o.autoRepair,
+		Sources: map[string]change.Filter{}, Groups: slices.Compact(slices.Sorted(slices.Values(o.groupNames))), AutoRepair: o.autoRepair, AutoHeal: o.autoHeal,
 		MaxDelay: time.Duration(o.maxDelay), RecheckShare: o.recheckShare, Webhook: o.webhook, Token: o.token,
 	}
 	servers, err := o.loaderConfig()

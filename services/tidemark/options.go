@@ -35,7 +35,7 @@ type options struct {
 	changesRetention, versionsRetention settings.Duration
 
 	groupNames, businessTimes  settings.List
-	autoRepair                 bool
+	autoRepair, autoHeal       bool
 	maxDelay                   settings.Duration
 	recheckShare               float64
 	webhook, token, qualityURL string
@@ -105,6 +105,7 @@ func newOptions() *options {
 
 	f = add(qualityFlags)
 	f.BoolVar(&o.autoRepair, "auto-repair", true, "reload rows that are missing from history")
+	f.BoolVar(&o.autoHeal, "auto-heal", true, "read tables again after changes that MySQL did not log, or logged in part")
 	f.Var(&o.businessTimes, "business-time", "a `rule` for late rows, such as 'shop.orders=created_at 10m Asia/Shanghai'")
 	f.Var(&o.groupNames, "group", "consumer `group` to show in the status and the metrics")
 	f.Var(&o.maxDelay, "max-delay", "how far a stage may lag before that is an incident")

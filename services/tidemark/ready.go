@@ -30,7 +30,7 @@ func newReadyCommand(o *options) *cobra.Command {
 	f.StringVar(&request.Hour, "hour", "", "a whole `hour`, such as 2027-01-01T05")
 	f.StringVar(&request.Tz, "tz", "", "the time `zone` of --day or --hour (default UTC)")
 	f.StringVar(&request.Since, "since", "", "the first `instant` that must be whole")
-	f.StringVar(&request.Stage, "stage", "", "`stage`: history (the default), kafka, capture or group:NAME")
+	f.StringVar(&request.Stage, "stage", "", "`stage`: history (the default), mirror, kafka, capture or group:NAME")
 	f.DurationVar(&wait, "wait", 0, "how long to wait, also through restarts of the service")
 	return asking(o, cmd, func(ctx context.Context, client qualityClient, tables []string) (*tidemarkv1.ReadyResponse, error) {
 		if request.Table = tables; request.GetUntil() == "now" {
@@ -59,6 +59,9 @@ func awaitReady(ctx context.Context, client qualityClient, request *tidemarkv1.R
 func showReady(w io.Writer, answer *tidemarkv1.ReadyResponse) bool {
 	fmt.Fprintf(w, "%s: %s\n", answer.GetCode(), oneLine(answer.GetReason()))
 	showIncidents(w, append(answer.GetIncidents(), answer.GetExceptions()...))
+	for _, u := range answer.GetUnproved() {
+		fmt.Fprintf(w, "unproved: %s of %s from %s until %s (%s)\n", tableName(u), oneLine(u.GetSource()), instant(u.GetFirstTime()), instant(u.GetHealedTime()), u.GetIncident())
+	}
 	return answer.GetReady()
 }
 
@@ -67,9 +70,9 @@ func newCursorCommand(o *options) *cobra.Command {
 	return asking(o, cmd, func(ctx context.Context, client qualityClient, _ []string) (*tidemarkv1.CursorResponse, error) {
 		return client.Cursor(ctx, new(tidemarkv1.CursorRequest))
 	}, func(w io.Writer, answer *tidemarkv1.CursorResponse) bool {
-		fmt.Fprintln(w, "SOURCE\tEPOCH\tUOW\tHELD BY")
+		fmt.Fprintln(w, "SOURCE\tEPOCH\tUOW\tSNAPSHOTS\tHELD BY")
 		for _, c := range answer.GetCursors() {
-			fmt.Fprintf(w, "%s\t%d\t%d\t%s\n", oneLine(c.GetSource()), c.GetEpoch(), c.GetUow(), c.GetHeldBy())
+			fmt.Fprintf(w, "%s\t%d\t%d\t%d\t%s\n", oneLine(c.GetSource()), c.GetEpoch(), c.GetUow(), c.GetUnfinishedSnapshots(), c.GetHeldBy())
 		}
 		return true
 	})

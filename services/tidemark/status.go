@@ -14,7 +14,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 )
 
-const shownIncidents = 10
+const shownIncidents, shownSnapshots = 10, 20
 
 func newStatusCommand(o *options) *cobra.Command {
 	cmd := &cobra.Command{Use: "status [TABLE...]", Short: "Show each stage, its lag and what is wrong", Example: "  tidemark status 'shop.*'"}
@@ -41,6 +41,8 @@ func showStatus(w io.Writer, status *tidemarkv1.StatusResponse) bool {
 		showSources(w, status.GetSources())
 		fmt.Fprintln(w)
 	}
+	showSnapshotStatuses(w, status)
+	showHeldMirrors(w, status)
 	showSchemaDrifts(w, status)
 	for _, t := range status.GetTables() {
 		if d := t.GetDrift(); d.GetRows() > 0 {
@@ -63,6 +65,41 @@ func showStatus(w io.Writer, status *tidemarkv1.StatusResponse) bool {
 		fmt.Fprintln(w, "No incident is open.")
 	}
 	return true
+}
+
+func showSnapshotStatuses(w io.Writer, status *tidemarkv1.StatusResponse) {
+	shown := status.GetSnapshots()[:min(len(status.GetSnapshots()), shownSnapshots)]
+	if len(shown) == 0 {
+		return
+	}
+	fmt.Fprintln(w, "SNAPSHOT\tSOURCE\tSTATE\tROWS\tESTIMATE\tLEFT\tREASON")
+	for _, s := range shown {
+		estimate, left, reason := "-", "-", s.GetReason()
+		if s.GetEstimatedRows() > 0 {
+			estimate = fmt.Sprint(s.GetEstimatedRows())
+		}
+		if s.GetSecondsLeft() > 0 {
+			left = seconds(s.GetSecondsLeft()).String()
+		}
+		if s.GetProblem() != "" {
+			reason = "held up: " + s.GetProblem()
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%s\t%s\t%s\n", tableName(s.GetShard()), oneLine(s.GetSource()), s.GetState(), s.GetRows(), estimate, left, oneLine(reason))
+	}
+	if more := int(status.GetUnfinishedSnapshots()) - len(shown); more > 0 {
+		fmt.Fprintf(w, "%d more snapshots are unfinished.\n", more)
+	}
+	fmt.Fprintln(w)
+}
+
+func showHeldMirrors(w io.Writer, status *tidemarkv1.StatusResponse) {
+	shown := status.GetMirrors()[:min(len(status.GetMirrors()), shownSnapshots)]
+	for _, m := range shown {
+		fmt.Fprintf(w, "Not ready: %s\n", oneLine(m.GetReason()))
+	}
+	if more := int(status.GetHeldMirrors()) - len(shown); more > 0 {
+		fmt.Fprintf(w, "%d more mirrors are held.\n", more)
+	}
 }
 
 func showSchemaDrifts(w io.Writer, status *tidemarkv1.StatusResponse) {
@@ -109,7 +146,7 @@ func stageColumns(s *tidemarkv1.StageStatus) string {
 	if s.GetWatermark() != nil && s.GetStage() != "source" {
 		lag = seconds(s.GetDelaySeconds()).String()
 	}
-	if strings.HasPrefix(s.GetStage(), "group:") {
+	if strings.HasPrefix(s.GetStage(), "group:") || s.GetStage() == "mirror" {
 		changes = "-"
 	}
 	return strings.Join([]string{oneLine(s.GetStage()), instant(s.GetWatermark()), lag, changes}, "\t")

@@ -91,7 +91,11 @@ type Progress struct {
 	// For the stage "history": the table in which it was proved.
 	HistoryIdentity string `protobuf:"bytes,7,opt,name=history_identity,json=historyIdentity,proto3" json:"history_identity,omitempty"`
 	// For the stage "kafka": every physical table that was ever reported.
-	Shapes        []*Shape `protobuf:"bytes,8,rep,name=shapes,proto3" json:"shapes,omitempty"`
+	Shapes []*Shape `protobuf:"bytes,8,rep,name=shapes,proto3" json:"shapes,omitempty"`
+	// For the stage "kafka": every physical table that ever had a snapshot, and
+	// whether expired entries may have queued others.
+	Readings      []*ShardReadings `protobuf:"bytes,9,rep,name=readings,proto3" json:"readings,omitempty"`
+	QueueUnknown  bool             `protobuf:"varint,10,opt,name=queue_unknown,json=queueUnknown,proto3" json:"queue_unknown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -182,6 +186,20 @@ func (x *Progress) GetShapes() []*Shape {
 	return nil
 }
 
+func (x *Progress) GetReadings() []*ShardReadings {
+	if x != nil {
+		return x.Readings
+	}
+	return nil
+}
+
+func (x *Progress) GetQueueUnknown() bool {
+	if x != nil {
+		return x.QueueUnknown
+	}
+	return false
+}
+
 type TableProgress struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Database string                 `protobuf:"bytes,1,opt,name=database,proto3" json:"database,omitempty"`
@@ -190,7 +208,11 @@ type TableProgress struct {
 	LastTime int64                  `protobuf:"varint,4,opt,name=last_time,json=lastTime,proto3" json:"last_time,omitempty"`
 	// Element i counts the rows that came less than 2^i seconds after their
 	// business time, and no sooner than those of the element before.
-	Lateness      []uint64 `protobuf:"varint,5,rep,packed,name=lateness,proto3" json:"lateness,omitempty"`
+	Lateness []uint64 `protobuf:"varint,5,rep,packed,name=lateness,proto3" json:"lateness,omitempty"`
+	// These two are kept for the stage "kafka" only. The first is set once rows may
+	// have changed without row events.
+	Unlogged      bool            `protobuf:"varint,6,opt,name=unlogged,proto3" json:"unlogged,omitempty"`
+	Partials      []*PartialRange `protobuf:"bytes,7,rep,name=partials,proto3" json:"partials,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -260,6 +282,654 @@ func (x *TableProgress) GetLateness() []uint64 {
 	return nil
 }
 
+func (x *TableProgress) GetUnlogged() bool {
+	if x != nil {
+		return x.Unlogged
+	}
+	return false
+}
+
+func (x *TableProgress) GetPartials() []*PartialRange {
+	if x != nil {
+		return x.Partials
+	}
+	return nil
+}
+
+// Point is a place in a source's stream, with the time of the last change before it.
+type Point struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Epoch         uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Gsn           uint64                 `protobuf:"varint,2,opt,name=gsn,proto3" json:"gsn,omitempty"`
+	Time          int64                  `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Point) Reset() {
+	*x = Point{}
+	mi := &file_tidemark_v1_audit_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Point) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Point) ProtoMessage() {}
+
+func (x *Point) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_audit_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Point.ProtoReflect.Descriptor instead.
+func (*Point) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_audit_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Point) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Point) GetGsn() uint64 {
+	if x != nil {
+		return x.Gsn
+	}
+	return 0
+}
+
+func (x *Point) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+// PartialRange has changes to a table whose images lack columns.
+type PartialRange struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Epoch         uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	FirstGsn      uint64                 `protobuf:"varint,2,opt,name=first_gsn,json=firstGsn,proto3" json:"first_gsn,omitempty"`
+	LastGsn       uint64                 `protobuf:"varint,3,opt,name=last_gsn,json=lastGsn,proto3" json:"last_gsn,omitempty"`
+	FirstTime     int64                  `protobuf:"varint,4,opt,name=first_time,json=firstTime,proto3" json:"first_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PartialRange) Reset() {
+	*x = PartialRange{}
+	mi := &file_tidemark_v1_audit_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PartialRange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PartialRange) ProtoMessage() {}
+
+func (x *PartialRange) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_audit_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PartialRange.ProtoReflect.Descriptor instead.
+func (*PartialRange) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_audit_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *PartialRange) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *PartialRange) GetFirstGsn() uint64 {
+	if x != nil {
+		return x.FirstGsn
+	}
+	return 0
+}
+
+func (x *PartialRange) GetLastGsn() uint64 {
+	if x != nil {
+		return x.LastGsn
+	}
+	return 0
+}
+
+func (x *PartialRange) GetFirstTime() int64 {
+	if x != nil {
+		return x.FirstTime
+	}
+	return 0
+}
+
+// ShardReadings is what the ledger has said of one physical table's snapshots.
+type ShardReadings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Shard *TableName             `protobuf:"bytes,1,opt,name=shard,proto3" json:"shard,omitempty"`
+	// Those queued or running, and the last few that are done, oldest first.
+	Pending    []*Reading `protobuf:"bytes,2,rep,name=pending,proto3" json:"pending,omitempty"`
+	Done       []*Reading `protobuf:"bytes,3,rep,name=done,proto3" json:"done,omitempty"`
+	LastNumber uint64     `protobuf:"varint,4,opt,name=last_number,json=lastNumber,proto3" json:"last_number,omitempty"`
+	// Set from the loss of its first snapshot until another is done.
+	Unread bool `protobuf:"varint,5,opt,name=unread,proto3" json:"unread,omitempty"`
+	// Where an operator last cancelled one.
+	Cancelled *Point `protobuf:"bytes,6,opt,name=cancelled,proto3" json:"cancelled,omitempty"`
+	// Where one found no such table, unless DDL has named it since.
+	Absent *Point `protobuf:"bytes,7,opt,name=absent,proto3" json:"absent,omitempty"`
+	// Capture's last answer about rows that are gone, and its refusal since the last that is done.
+	Removed       *Point `protobuf:"bytes,8,opt,name=removed,proto3" json:"removed,omitempty"`
+	Refusal       string `protobuf:"bytes,9,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShardReadings) Reset() {
+	*x = ShardReadings{}
+	mi := &file_tidemark_v1_audit_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShardReadings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShardReadings) ProtoMessage() {}
+
+func (x *ShardReadings) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_audit_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShardReadings.ProtoReflect.Descriptor instead.
+func (*ShardReadings) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_audit_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ShardReadings) GetShard() *TableName {
+	if x != nil {
+		return x.Shard
+	}
+	return nil
+}
+
+func (x *ShardReadings) GetPending() []*Reading {
+	if x != nil {
+		return x.Pending
+	}
+	return nil
+}
+
+func (x *ShardReadings) GetDone() []*Reading {
+	if x != nil {
+		return x.Done
+	}
+	return nil
+}
+
+func (x *ShardReadings) GetLastNumber() uint64 {
+	if x != nil {
+		return x.LastNumber
+	}
+	return 0
+}
+
+func (x *ShardReadings) GetUnread() bool {
+	if x != nil {
+		return x.Unread
+	}
+	return false
+}
+
+func (x *ShardReadings) GetCancelled() *Point {
+	if x != nil {
+		return x.Cancelled
+	}
+	return nil
+}
+
+func (x *ShardReadings) GetAbsent() *Point {
+	if x != nil {
+		return x.Absent
+	}
+	return nil
+}
+
+func (x *ShardReadings) GetRemoved() *Point {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
+}
+
+func (x *ShardReadings) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
+// Reading is a snapshot as quality follows it.
+type Reading struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It has a definition only until it is swept.
+	Snapshot *Snapshot `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Epoch    uint64    `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// Whether the table is incomplete without it.
+	First bool `protobuf:"varint,3,opt,name=first,proto3" json:"first,omitempty"`
+	// Capture's clock when it began and when it was done.
+	BeganAt       int64  `protobuf:"varint,4,opt,name=began_at,json=beganAt,proto3" json:"began_at,omitempty"`
+	EndedAt       int64  `protobuf:"varint,5,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	Sweep         *Sweep `protobuf:"bytes,6,opt,name=sweep,proto3" json:"sweep,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reading) Reset() {
+	*x = Reading{}
+	mi := &file_tidemark_v1_audit_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reading) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reading) ProtoMessage() {}
+
+func (x *Reading) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_audit_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reading.ProtoReflect.Descriptor instead.
+func (*Reading) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_audit_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Reading) GetSnapshot() *Snapshot {
+	if x != nil {
+		return x.Snapshot
+	}
+	return nil
+}
+
+func (x *Reading) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Reading) GetFirst() bool {
+	if x != nil {
+		return x.First
+	}
+	return false
+}
+
+func (x *Reading) GetBeganAt() int64 {
+	if x != nil {
+		return x.BeganAt
+	}
+	return 0
+}
+
+func (x *Reading) GetEndedAt() int64 {
+	if x != nil {
+		return x.EndedAt
+	}
+	return 0
+}
+
+func (x *Reading) GetSweep() *Sweep {
+	if x != nil {
+		return x.Sweep
+	}
+	return nil
+}
+
+// Healing is a piece of work that one replica has done for all.
+type Healing struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Source string                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// The physical table of a sweep, or the logical one of a completion.
+	Table *TableName `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	// Types that are valid to be assigned to Work:
+	//
+	//	*Healing_Sweep
+	//	*Healing_Completion
+	Work          isHealing_Work `protobuf_oneof:"work"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Healing) Reset() {
+	*x = Healing{}
+	mi := &file_tidemark_v1_audit_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Healing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Healing) ProtoMessage() {}
+
+func (x *Healing) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_audit_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Healing.ProtoReflect.Descriptor instead.
+func (*Healing) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_audit_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Healing) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Healing) GetTable() *TableName {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *Healing) GetWork() isHealing_Work {
+	if x != nil {
+		return x.Work
+	}
+	return nil
+}
+
+func (x *Healing) GetSweep() *Sweep {
+	if x != nil {
+		if x, ok := x.Work.(*Healing_Sweep); ok {
+			return x.Sweep
+		}
+	}
+	return nil
+}
+
+func (x *Healing) GetCompletion() *Completion {
+	if x != nil {
+		if x, ok := x.Work.(*Healing_Completion); ok {
+			return x.Completion
+		}
+	}
+	return nil
+}
+
+type isHealing_Work interface {
+	isHealing_Work()
+}
+
+type Healing_Sweep struct {
+	Sweep *Sweep `protobuf:"bytes,3,opt,name=sweep,proto3,oneof"`
+}
+
+type Healing_Completion struct {
+	Completion *Completion `protobuf:"bytes,4,opt,name=completion,proto3,oneof"`
+}
+
+func (*Healing_Sweep) isHealing_Work() {}
+
+func (*Healing_Completion) isHealing_Work() {}
+
+// Sweep says that the rows which a snapshot, and those before it, found gone are removed.
+type Sweep struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Epoch  uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Number uint64                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
+	// The last change that the snapshot and its sweep published.
+	End *Point `protobuf:"bytes,3,opt,name=end,proto3" json:"end,omitempty"`
+	// Rows that went up to this time may have been missed, as nothing named them any more.
+	UnnamedUntil int64 `protobuf:"varint,4,opt,name=unnamed_until,json=unnamedUntil,proto3" json:"unnamed_until,omitempty"`
+	// Quality's clock when it began and ended.
+	BeganAt       int64 `protobuf:"varint,5,opt,name=began_at,json=beganAt,proto3" json:"began_at,omitempty"`
+	EndedAt       int64 `protobuf:"varint,6,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sweep) Reset() {
+	*x = Sweep{}
+	mi := &file_tidemark_v1_audit_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sweep) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sweep) ProtoMessage() {}
+
+func (x *Sweep) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_audit_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
+func (*Sweep) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_audit_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Sweep) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Sweep) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Sweep) GetEnd() *Point {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+func (x *Sweep) GetUnnamedUntil() int64 {
+	if x != nil {
+		return x.UnnamedUntil
+	}
+	return 0
+}
+
+func (x *Sweep) GetBeganAt() int64 {
+	if x != nil {
+		return x.BeganAt
+	}
+	return 0
+}
+
+func (x *Sweep) GetEndedAt() int64 {
+	if x != nil {
+		return x.EndedAt
+	}
+	return 0
+}
+
+// Completion says that a table's rows with partial images, up to a change, were read again.
+type Completion struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Epoch         uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Gsn           uint64                 `protobuf:"varint,2,opt,name=gsn,proto3" json:"gsn,omitempty"`
+	Waits         []*MirrorWait          `protobuf:"bytes,3,rep,name=waits,proto3" json:"waits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Completion) Reset() {
+	*x = Completion{}
+	mi := &file_tidemark_v1_audit_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Completion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Completion) ProtoMessage() {}
+
+func (x *Completion) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_audit_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Completion.ProtoReflect.Descriptor instead.
+func (*Completion) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_audit_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Completion) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Completion) GetGsn() uint64 {
+	if x != nil {
+		return x.Gsn
+	}
+	return 0
+}
+
+func (x *Completion) GetWaits() []*MirrorWait {
+	if x != nil {
+		return x.Waits
+	}
+	return nil
+}
+
+// MirrorWait says that from an instant on, a mirror is right only once it has reached a point.
+type MirrorWait struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Since         int64                  `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"`
+	Point         *Point                 `protobuf:"bytes,2,opt,name=point,proto3" json:"point,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MirrorWait) Reset() {
+	*x = MirrorWait{}
+	mi := &file_tidemark_v1_audit_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MirrorWait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MirrorWait) ProtoMessage() {}
+
+func (x *MirrorWait) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_audit_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MirrorWait.ProtoReflect.Descriptor instead.
+func (*MirrorWait) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_audit_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *MirrorWait) GetSince() int64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *MirrorWait) GetPoint() *Point {
+	if x != nil {
+		return x.Point
+	}
+	return nil
+}
+
 // SelectionPeriod is a selection, without its tables, and when it took effect.
 type SelectionPeriod struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -271,7 +941,7 @@ type SelectionPeriod struct {
 
 func (x *SelectionPeriod) Reset() {
 	*x = SelectionPeriod{}
-	mi := &file_tidemark_v1_audit_proto_msgTypes[3]
+	mi := &file_tidemark_v1_audit_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -283,7 +953,7 @@ func (x *SelectionPeriod) String() string {
 func (*SelectionPeriod) ProtoMessage() {}
 
 func (x *SelectionPeriod) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_audit_proto_msgTypes[3]
+	mi := &file_tidemark_v1_audit_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -296,7 +966,7 @@ func (x *SelectionPeriod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SelectionPeriod.ProtoReflect.Descriptor instead.
 func (*SelectionPeriod) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_audit_proto_rawDescGZIP(), []int{3}
+	return file_tidemark_v1_audit_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SelectionPeriod) GetSince() int64 {
@@ -328,7 +998,7 @@ type PartitionMarks struct {
 
 func (x *PartitionMarks) Reset() {
 	*x = PartitionMarks{}
-	mi := &file_tidemark_v1_audit_proto_msgTypes[4]
+	mi := &file_tidemark_v1_audit_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -340,7 +1010,7 @@ func (x *PartitionMarks) String() string {
 func (*PartitionMarks) ProtoMessage() {}
 
 func (x *PartitionMarks) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_audit_proto_msgTypes[4]
+	mi := &file_tidemark_v1_audit_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -353,7 +1023,7 @@ func (x *PartitionMarks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionMarks.ProtoReflect.Descriptor instead.
 func (*PartitionMarks) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_audit_proto_rawDescGZIP(), []int{4}
+	return file_tidemark_v1_audit_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *PartitionMarks) GetTopic() string {
@@ -404,7 +1074,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_tidemark_v1_audit_proto_msgTypes[5]
+	mi := &file_tidemark_v1_audit_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -416,7 +1086,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_audit_proto_msgTypes[5]
+	mi := &file_tidemark_v1_audit_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -429,7 +1099,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_audit_proto_rawDescGZIP(), []int{5}
+	return file_tidemark_v1_audit_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Mark) GetLastOffset() int64 {
@@ -457,11 +1127,11 @@ var File_tidemark_v1_audit_proto protoreflect.FileDescriptor
 
 const file_tidemark_v1_audit_proto_rawDesc = "" +
 	"\n" +
-	"\x17tidemark/v1/audit.proto\x12\vtidemark.v1\x1a\x18tidemark/v1/ledger.proto\x1a\x17tidemark/v1/state.proto\"U\n" +
+	"\x17tidemark/v1/audit.proto\x12\vtidemark.v1\x1a\x18tidemark/v1/ledger.proto\x1a\x1atidemark/v1/snapshot.proto\x1a\x17tidemark/v1/state.proto\"U\n" +
 	"\x04Span\x12.\n" +
 	"\x05entry\x18\x01 \x01(\v2\x18.tidemark.v1.LedgerEntryR\x05entry\x12\x1d\n" +
 	"\n" +
-	"uow_before\x18\x02 \x01(\x04R\tuowBefore\"\x82\x03\n" +
+	"uow_before\x18\x02 \x01(\x04R\tuowBefore\"\xdf\x03\n" +
 	"\bProgress\x12\x1f\n" +
 	"\vnext_offset\x18\x01 \x01(\x03R\n" +
 	"nextOffset\x127\n" +
@@ -475,13 +1145,70 @@ const file_tidemark_v1_audit_proto_rawDesc = "" +
 	"partitions\x18\x06 \x03(\v2\x1b.tidemark.v1.PartitionMarksR\n" +
 	"partitions\x12)\n" +
 	"\x10history_identity\x18\a \x01(\tR\x0fhistoryIdentity\x12*\n" +
-	"\x06shapes\x18\b \x03(\v2\x12.tidemark.v1.ShapeR\x06shapes\"\x94\x01\n" +
+	"\x06shapes\x18\b \x03(\v2\x12.tidemark.v1.ShapeR\x06shapes\x126\n" +
+	"\breadings\x18\t \x03(\v2\x1a.tidemark.v1.ShardReadingsR\breadings\x12#\n" +
+	"\rqueue_unknown\x18\n" +
+	" \x01(\bR\fqueueUnknown\"\xe7\x01\n" +
 	"\rTableProgress\x12\x1a\n" +
 	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x18\n" +
 	"\achanges\x18\x03 \x01(\x04R\achanges\x12\x1b\n" +
 	"\tlast_time\x18\x04 \x01(\x03R\blastTime\x12\x1a\n" +
-	"\blateness\x18\x05 \x03(\x04R\blateness\"]\n" +
+	"\blateness\x18\x05 \x03(\x04R\blateness\x12\x1a\n" +
+	"\bunlogged\x18\x06 \x01(\bR\bunlogged\x125\n" +
+	"\bpartials\x18\a \x03(\v2\x19.tidemark.v1.PartialRangeR\bpartials\"C\n" +
+	"\x05Point\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x10\n" +
+	"\x03gsn\x18\x02 \x01(\x04R\x03gsn\x12\x12\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\"{\n" +
+	"\fPartialRange\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x1b\n" +
+	"\tfirst_gsn\x18\x02 \x01(\x04R\bfirstGsn\x12\x19\n" +
+	"\blast_gsn\x18\x03 \x01(\x04R\alastGsn\x12\x1d\n" +
+	"\n" +
+	"first_time\x18\x04 \x01(\x03R\tfirstTime\"\xf6\x02\n" +
+	"\rShardReadings\x12,\n" +
+	"\x05shard\x18\x01 \x01(\v2\x16.tidemark.v1.TableNameR\x05shard\x12.\n" +
+	"\apending\x18\x02 \x03(\v2\x14.tidemark.v1.ReadingR\apending\x12(\n" +
+	"\x04done\x18\x03 \x03(\v2\x14.tidemark.v1.ReadingR\x04done\x12\x1f\n" +
+	"\vlast_number\x18\x04 \x01(\x04R\n" +
+	"lastNumber\x12\x16\n" +
+	"\x06unread\x18\x05 \x01(\bR\x06unread\x120\n" +
+	"\tcancelled\x18\x06 \x01(\v2\x12.tidemark.v1.PointR\tcancelled\x12*\n" +
+	"\x06absent\x18\a \x01(\v2\x12.tidemark.v1.PointR\x06absent\x12,\n" +
+	"\aremoved\x18\b \x01(\v2\x12.tidemark.v1.PointR\aremoved\x12\x18\n" +
+	"\arefusal\x18\t \x01(\tR\arefusal\"\xc8\x01\n" +
+	"\aReading\x121\n" +
+	"\bsnapshot\x18\x01 \x01(\v2\x15.tidemark.v1.SnapshotR\bsnapshot\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x14\n" +
+	"\x05first\x18\x03 \x01(\bR\x05first\x12\x19\n" +
+	"\bbegan_at\x18\x04 \x01(\x03R\abeganAt\x12\x19\n" +
+	"\bended_at\x18\x05 \x01(\x03R\aendedAt\x12(\n" +
+	"\x05sweep\x18\x06 \x01(\v2\x12.tidemark.v1.SweepR\x05sweep\"\xbe\x01\n" +
+	"\aHealing\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12,\n" +
+	"\x05table\x18\x02 \x01(\v2\x16.tidemark.v1.TableNameR\x05table\x12*\n" +
+	"\x05sweep\x18\x03 \x01(\v2\x12.tidemark.v1.SweepH\x00R\x05sweep\x129\n" +
+	"\n" +
+	"completion\x18\x04 \x01(\v2\x17.tidemark.v1.CompletionH\x00R\n" +
+	"completionB\x06\n" +
+	"\x04work\"\xb6\x01\n" +
+	"\x05Sweep\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x16\n" +
+	"\x06number\x18\x02 \x01(\x04R\x06number\x12$\n" +
+	"\x03end\x18\x03 \x01(\v2\x12.tidemark.v1.PointR\x03end\x12#\n" +
+	"\runnamed_until\x18\x04 \x01(\x03R\funnamedUntil\x12\x19\n" +
+	"\bbegan_at\x18\x05 \x01(\x03R\abeganAt\x12\x19\n" +
+	"\bended_at\x18\x06 \x01(\x03R\aendedAt\"c\n" +
+	"\n" +
+	"Completion\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x10\n" +
+	"\x03gsn\x18\x02 \x01(\x04R\x03gsn\x12-\n" +
+	"\x05waits\x18\x03 \x03(\v2\x17.tidemark.v1.MirrorWaitR\x05waits\"L\n" +
+	"\n" +
+	"MirrorWait\x12\x14\n" +
+	"\x05since\x18\x01 \x01(\x03R\x05since\x12(\n" +
+	"\x05point\x18\x02 \x01(\v2\x12.tidemark.v1.PointR\x05point\"]\n" +
 	"\x0fSelectionPeriod\x12\x14\n" +
 	"\x05since\x18\x01 \x01(\x03R\x05since\x124\n" +
 	"\tselection\x18\x02 \x01(\v2\x16.tidemark.v1.SelectionR\tselection\"\xb4\x01\n" +
@@ -509,33 +1236,59 @@ func file_tidemark_v1_audit_proto_rawDescGZIP() []byte {
 	return file_tidemark_v1_audit_proto_rawDescData
 }
 
-var file_tidemark_v1_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_tidemark_v1_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_tidemark_v1_audit_proto_goTypes = []any{
 	(*Span)(nil),            // 0: tidemark.v1.Span
 	(*Progress)(nil),        // 1: tidemark.v1.Progress
 	(*TableProgress)(nil),   // 2: tidemark.v1.TableProgress
-	(*SelectionPeriod)(nil), // 3: tidemark.v1.SelectionPeriod
-	(*PartitionMarks)(nil),  // 4: tidemark.v1.PartitionMarks
-	(*Mark)(nil),            // 5: tidemark.v1.Mark
-	(*LedgerEntry)(nil),     // 6: tidemark.v1.LedgerEntry
-	(*Checkpoint)(nil),      // 7: tidemark.v1.Checkpoint
-	(*Shape)(nil),           // 8: tidemark.v1.Shape
-	(*Selection)(nil),       // 9: tidemark.v1.Selection
+	(*Point)(nil),           // 3: tidemark.v1.Point
+	(*PartialRange)(nil),    // 4: tidemark.v1.PartialRange
+	(*ShardReadings)(nil),   // 5: tidemark.v1.ShardReadings
+	(*Reading)(nil),         // 6: tidemark.v1.Reading
+	(*Healing)(nil),         // 7: tidemark.v1.Healing
+	(*Sweep)(nil),           // 8: tidemark.v1.Sweep
+	(*Completion)(nil),      // 9: tidemark.v1.Completion
+	(*MirrorWait)(nil),      // 10: tidemark.v1.MirrorWait
+	(*SelectionPeriod)(nil), // 11: tidemark.v1.SelectionPeriod
+	(*PartitionMarks)(nil),  // 12: tidemark.v1.PartitionMarks
+	(*Mark)(nil),            // 13: tidemark.v1.Mark
+	(*LedgerEntry)(nil),     // 14: tidemark.v1.LedgerEntry
+	(*Checkpoint)(nil),      // 15: tidemark.v1.Checkpoint
+	(*Shape)(nil),           // 16: tidemark.v1.Shape
+	(*TableName)(nil),       // 17: tidemark.v1.TableName
+	(*Snapshot)(nil),        // 18: tidemark.v1.Snapshot
+	(*Selection)(nil),       // 19: tidemark.v1.Selection
 }
 var file_tidemark_v1_audit_proto_depIdxs = []int32{
-	6, // 0: tidemark.v1.Span.entry:type_name -> tidemark.v1.LedgerEntry
-	7, // 1: tidemark.v1.Progress.checkpoint:type_name -> tidemark.v1.Checkpoint
-	2, // 2: tidemark.v1.Progress.tables:type_name -> tidemark.v1.TableProgress
-	3, // 3: tidemark.v1.Progress.periods:type_name -> tidemark.v1.SelectionPeriod
-	4, // 4: tidemark.v1.Progress.partitions:type_name -> tidemark.v1.PartitionMarks
-	8, // 5: tidemark.v1.Progress.shapes:type_name -> tidemark.v1.Shape
-	9, // 6: tidemark.v1.SelectionPeriod.selection:type_name -> tidemark.v1.Selection
-	5, // 7: tidemark.v1.PartitionMarks.marks:type_name -> tidemark.v1.Mark
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	14, // 0: tidemark.v1.Span.entry:type_name -> tidemark.v1.LedgerEntry
+	15, // 1: tidemark.v1.Progress.checkpoint:type_name -> tidemark.v1.Checkpoint
+	2,  // 2: tidemark.v1.Progress.tables:type_name -> tidemark.v1.TableProgress
+	11, // 3: tidemark.v1.Progress.periods:type_name -> tidemark.v1.SelectionPeriod
+	12, // 4: tidemark.v1.Progress.partitions:type_name -> tidemark.v1.PartitionMarks
+	16, // 5: tidemark.v1.Progress.shapes:type_name -> tidemark.v1.Shape
+	5,  // 6: tidemark.v1.Progress.readings:type_name -> tidemark.v1.ShardReadings
+	4,  // 7: tidemark.v1.TableProgress.partials:type_name -> tidemark.v1.PartialRange
+	17, // 8: tidemark.v1.ShardReadings.shard:type_name -> tidemark.v1.TableName
+	6,  // 9: tidemark.v1.ShardReadings.pending:type_name -> tidemark.v1.Reading
+	6,  // 10: tidemark.v1.ShardReadings.done:type_name -> tidemark.v1.Reading
+	3,  // 11: tidemark.v1.ShardReadings.cancelled:type_name -> tidemark.v1.Point
+	3,  // 12: tidemark.v1.ShardReadings.absent:type_name -> tidemark.v1.Point
+	3,  // 13: tidemark.v1.ShardReadings.removed:type_name -> tidemark.v1.Point
+	18, // 14: tidemark.v1.Reading.snapshot:type_name -> tidemark.v1.Snapshot
+	8,  // 15: tidemark.v1.Reading.sweep:type_name -> tidemark.v1.Sweep
+	17, // 16: tidemark.v1.Healing.table:type_name -> tidemark.v1.TableName
+	8,  // 17: tidemark.v1.Healing.sweep:type_name -> tidemark.v1.Sweep
+	9,  // 18: tidemark.v1.Healing.completion:type_name -> tidemark.v1.Completion
+	3,  // 19: tidemark.v1.Sweep.end:type_name -> tidemark.v1.Point
+	10, // 20: tidemark.v1.Completion.waits:type_name -> tidemark.v1.MirrorWait
+	3,  // 21: tidemark.v1.MirrorWait.point:type_name -> tidemark.v1.Point
+	19, // 22: tidemark.v1.SelectionPeriod.selection:type_name -> tidemark.v1.Selection
+	13, // 23: tidemark.v1.PartitionMarks.marks:type_name -> tidemark.v1.Mark
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_tidemark_v1_audit_proto_init() }
@@ -544,14 +1297,19 @@ func file_tidemark_v1_audit_proto_init() {
 		return
 	}
 	file_tidemark_v1_ledger_proto_init()
+	file_tidemark_v1_snapshot_proto_init()
 	file_tidemark_v1_state_proto_init()
+	file_tidemark_v1_audit_proto_msgTypes[7].OneofWrappers = []any{
+		(*Healing_Sweep)(nil),
+		(*Healing_Completion)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tidemark_v1_audit_proto_rawDesc), len(file_tidemark_v1_audit_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

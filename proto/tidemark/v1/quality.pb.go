@@ -36,7 +36,7 @@ type ReadyRequest struct {
 	// An RFC 3339 time from which the period must be whole. A day or an hour
 	// implies its own start.
 	Since string `protobuf:"bytes,6,opt,name=since,proto3" json:"since,omitempty"`
-	// "history" (the default), "kafka", "capture" or "group:NAME".
+	// "history" (the default), "mirror", "kafka", "capture" or "group:NAME".
 	Stage string `protobuf:"bytes,7,opt,name=stage,proto3" json:"stage,omitempty"`
 	// How long to wait for the answer to become ready, such as "60s".
 	Wait          string `protobuf:"bytes,8,opt,name=wait,proto3" json:"wait,omitempty"`
@@ -144,8 +144,11 @@ type ReadyResponse struct {
 	BlockingSources []string               `protobuf:"bytes,7,rep,name=blocking_sources,json=blockingSources,proto3" json:"blocking_sources,omitempty"`
 	Stages          []*StageStatus         `protobuf:"bytes,8,rep,name=stages,proto3" json:"stages,omitempty"`
 	// The open incidents in the way, and the acknowledged ones passed over.
-	Incidents     []*Incident `protobuf:"bytes,9,rep,name=incidents,proto3" json:"incidents,omitempty"`
-	Exceptions    []*Incident `protobuf:"bytes,10,rep,name=exceptions,proto3" json:"exceptions,omitempty"`
+	Incidents  []*Incident `protobuf:"bytes,9,rep,name=incidents,proto3" json:"incidents,omitempty"`
+	Exceptions []*Incident `protobuf:"bytes,10,rep,name=exceptions,proto3" json:"exceptions,omitempty"`
+	// The latest 20 of the period's unproved_count stretches that ended before `until`.
+	Unproved      []*UnprovedStretch `protobuf:"bytes,11,rep,name=unproved,proto3" json:"unproved,omitempty"`
+	UnprovedCount uint32             `protobuf:"varint,12,opt,name=unproved_count,json=unprovedCount,proto3" json:"unproved_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -250,6 +253,107 @@ func (x *ReadyResponse) GetExceptions() []*Incident {
 	return nil
 }
 
+func (x *ReadyResponse) GetUnproved() []*UnprovedStretch {
+	if x != nil {
+		return x.Unproved
+	}
+	return nil
+}
+
+func (x *ReadyResponse) GetUnprovedCount() uint32 {
+	if x != nil {
+		return x.UnprovedCount
+	}
+	return 0
+}
+
+// UnprovedStretch is the time from a change that MySQL did not log to its healing.
+// A table's rows as of an instant within it may be wrong.
+type UnprovedStretch struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Incident  string                 `protobuf:"bytes,1,opt,name=incident,proto3" json:"incident,omitempty"`
+	Source    string                 `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
+	Database  string                 `protobuf:"bytes,3,opt,name=database,proto3" json:"database,omitempty"`
+	Table     string                 `protobuf:"bytes,4,opt,name=table,proto3" json:"table,omitempty"`
+	FirstTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=first_time,json=firstTime,proto3" json:"first_time,omitempty"`
+	// The first instant that is proved again.
+	HealedTime    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=healed_time,json=healedTime,proto3" json:"healed_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnprovedStretch) Reset() {
+	*x = UnprovedStretch{}
+	mi := &file_tidemark_v1_quality_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnprovedStretch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnprovedStretch) ProtoMessage() {}
+
+func (x *UnprovedStretch) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_quality_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnprovedStretch.ProtoReflect.Descriptor instead.
+func (*UnprovedStretch) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *UnprovedStretch) GetIncident() string {
+	if x != nil {
+		return x.Incident
+	}
+	return ""
+}
+
+func (x *UnprovedStretch) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *UnprovedStretch) GetDatabase() string {
+	if x != nil {
+		return x.Database
+	}
+	return ""
+}
+
+func (x *UnprovedStretch) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *UnprovedStretch) GetFirstTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FirstTime
+	}
+	return nil
+}
+
+func (x *UnprovedStretch) GetHealedTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.HealedTime
+	}
+	return nil
+}
+
 type StageStatus struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Source string                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
@@ -267,7 +371,7 @@ type StageStatus struct {
 
 func (x *StageStatus) Reset() {
 	*x = StageStatus{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[2]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -279,7 +383,7 @@ func (x *StageStatus) String() string {
 func (*StageStatus) ProtoMessage() {}
 
 func (x *StageStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[2]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -292,7 +396,7 @@ func (x *StageStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageStatus.ProtoReflect.Descriptor instead.
 func (*StageStatus) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{2}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *StageStatus) GetSource() string {
@@ -333,9 +437,10 @@ func (x *StageStatus) GetChanges() uint64 {
 type Incident struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// "missing", "duplicated", "altered", "unlogged", "gap", "late" or "delay".
+	// "missing", "duplicated", "altered", "unlogged", "gap", "partial", "incomplete",
+	// "tainted", "differs", "late" or "delay".
 	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
-	// "open", "acknowledged" or "resolved".
+	// "open", "acknowledged", "healed" or "resolved".
 	State  string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
 	Source string `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
 	// The first stage affected. Those after it are too.
@@ -362,14 +467,26 @@ type Incident struct {
 	SpanFirstGsn uint64 `protobuf:"varint,19,opt,name=span_first_gsn,json=spanFirstGsn,proto3" json:"span_first_gsn,omitempty"`
 	SpanLastGsn  uint64 `protobuf:"varint,20,opt,name=span_last_gsn,json=spanLastGsn,proto3" json:"span_last_gsn,omitempty"`
 	// How many damaged rows the incident accounts for.
-	DamagedRows   uint64 `protobuf:"varint,22,opt,name=damaged_rows,json=damagedRows,proto3" json:"damaged_rows,omitempty"`
+	DamagedRows uint64 `protobuf:"varint,22,opt,name=damaged_rows,json=damagedRows,proto3" json:"damaged_rows,omitempty"`
+	// The physical tables affected, if they are only some of the table's.
+	Shards []*TableName `protobuf:"bytes,23,rep,name=shards,proto3" json:"shards,omitempty"`
+	// A snapshot heals the incident if it begins at or after this gsn.
+	SnapshotAfterGsn uint64 `protobuf:"varint,24,opt,name=snapshot_after_gsn,json=snapshotAfterGsn,proto3" json:"snapshot_after_gsn,omitempty"`
+	// Once healed: where the healing ended. From first_time until then, instants stay unproved.
+	HealedTime  *timestamppb.Timestamp `protobuf:"bytes,25,opt,name=healed_time,json=healedTime,proto3" json:"healed_time,omitempty"`
+	HealedEpoch uint64                 `protobuf:"varint,26,opt,name=healed_epoch,json=healedEpoch,proto3" json:"healed_epoch,omitempty"`
+	HealedGsn   uint64                 `protobuf:"varint,27,opt,name=healed_gsn,json=healedGsn,proto3" json:"healed_gsn,omitempty"`
+	// The pattern of the standing acknowledgement that acknowledged it.
+	Standing string `protobuf:"bytes,28,opt,name=standing,proto3" json:"standing,omitempty"`
+	// The healed incident whose stretch now includes this one's.
+	MergedInto    string `protobuf:"bytes,29,opt,name=merged_into,json=mergedInto,proto3" json:"merged_into,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Incident) Reset() {
 	*x = Incident{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[3]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -381,7 +498,7 @@ func (x *Incident) String() string {
 func (*Incident) ProtoMessage() {}
 
 func (x *Incident) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[3]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -394,7 +511,7 @@ func (x *Incident) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Incident.ProtoReflect.Descriptor instead.
 func (*Incident) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{3}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Incident) GetId() string {
@@ -551,6 +668,55 @@ func (x *Incident) GetDamagedRows() uint64 {
 	return 0
 }
 
+func (x *Incident) GetShards() []*TableName {
+	if x != nil {
+		return x.Shards
+	}
+	return nil
+}
+
+func (x *Incident) GetSnapshotAfterGsn() uint64 {
+	if x != nil {
+		return x.SnapshotAfterGsn
+	}
+	return 0
+}
+
+func (x *Incident) GetHealedTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.HealedTime
+	}
+	return nil
+}
+
+func (x *Incident) GetHealedEpoch() uint64 {
+	if x != nil {
+		return x.HealedEpoch
+	}
+	return 0
+}
+
+func (x *Incident) GetHealedGsn() uint64 {
+	if x != nil {
+		return x.HealedGsn
+	}
+	return 0
+}
+
+func (x *Incident) GetStanding() string {
+	if x != nil {
+		return x.Standing
+	}
+	return ""
+}
+
+func (x *Incident) GetMergedInto() string {
+	if x != nil {
+		return x.MergedInto
+	}
+	return ""
+}
+
 type CursorRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -559,7 +725,7 @@ type CursorRequest struct {
 
 func (x *CursorRequest) Reset() {
 	*x = CursorRequest{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[4]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -571,7 +737,7 @@ func (x *CursorRequest) String() string {
 func (*CursorRequest) ProtoMessage() {}
 
 func (x *CursorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[4]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -584,7 +750,7 @@ func (x *CursorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CursorRequest.ProtoReflect.Descriptor instead.
 func (*CursorRequest) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{4}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{5}
 }
 
 type CursorResponse struct {
@@ -596,7 +762,7 @@ type CursorResponse struct {
 
 func (x *CursorResponse) Reset() {
 	*x = CursorResponse{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[5]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -608,7 +774,7 @@ func (x *CursorResponse) String() string {
 func (*CursorResponse) ProtoMessage() {}
 
 func (x *CursorResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[5]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -621,7 +787,7 @@ func (x *CursorResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CursorResponse.ProtoReflect.Descriptor instead.
 func (*CursorResponse) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{5}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CursorResponse) GetCursors() []*SourceCursor {
@@ -638,14 +804,16 @@ type SourceCursor struct {
 	Epoch  uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	Uow    uint64                 `protobuf:"varint,3,opt,name=uow,proto3" json:"uow,omitempty"`
 	// The open incident that holds the cursor back, if any.
-	HeldBy        string `protobuf:"bytes,4,opt,name=held_by,json=heldBy,proto3" json:"held_by,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	HeldBy string `protobuf:"bytes,4,opt,name=held_by,json=heldBy,proto3" json:"held_by,omitempty"`
+	// How many of the source's snapshots are queued or running, or have yet to remove the rows that are gone.
+	UnfinishedSnapshots uint32 `protobuf:"varint,5,opt,name=unfinished_snapshots,json=unfinishedSnapshots,proto3" json:"unfinished_snapshots,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *SourceCursor) Reset() {
 	*x = SourceCursor{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[6]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -657,7 +825,7 @@ func (x *SourceCursor) String() string {
 func (*SourceCursor) ProtoMessage() {}
 
 func (x *SourceCursor) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[6]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -670,7 +838,7 @@ func (x *SourceCursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceCursor.ProtoReflect.Descriptor instead.
 func (*SourceCursor) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{6}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SourceCursor) GetSource() string {
@@ -701,6 +869,13 @@ func (x *SourceCursor) GetHeldBy() string {
 	return ""
 }
 
+func (x *SourceCursor) GetUnfinishedSnapshots() uint32 {
+	if x != nil {
+		return x.UnfinishedSnapshots
+	}
+	return 0
+}
+
 type StatusRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Patterns of the tables to list. Those with a business time always are.
@@ -711,7 +886,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[7]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -723,7 +898,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[7]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -736,7 +911,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{7}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StatusRequest) GetTable() []string {
@@ -758,13 +933,19 @@ type StatusResponse struct {
 	// The first 100 by name, of drifted_tables.
 	SchemaDrifts  []*SchemaDrift `protobuf:"bytes,6,rep,name=schema_drifts,json=schemaDrifts,proto3" json:"schema_drifts,omitempty"`
 	DriftedTables uint32         `protobuf:"varint,7,opt,name=drifted_tables,json=driftedTables,proto3" json:"drifted_tables,omitempty"`
+	// The first 100 of unfinished_snapshots, with the queued ones last.
+	Snapshots           []*SnapshotStatus `protobuf:"bytes,8,rep,name=snapshots,proto3" json:"snapshots,omitempty"`
+	UnfinishedSnapshots uint32            `protobuf:"varint,9,opt,name=unfinished_snapshots,json=unfinishedSnapshots,proto3" json:"unfinished_snapshots,omitempty"`
+	// The first 100 by name, of held_mirrors.
+	Mirrors       []*HeldMirror `protobuf:"bytes,10,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
+	HeldMirrors   uint32        `protobuf:"varint,11,opt,name=held_mirrors,json=heldMirrors,proto3" json:"held_mirrors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[8]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -776,7 +957,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[8]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -789,7 +970,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{8}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StatusResponse) GetStages() []*StageStatus {
@@ -841,6 +1022,230 @@ func (x *StatusResponse) GetDriftedTables() uint32 {
 	return 0
 }
 
+func (x *StatusResponse) GetSnapshots() []*SnapshotStatus {
+	if x != nil {
+		return x.Snapshots
+	}
+	return nil
+}
+
+func (x *StatusResponse) GetUnfinishedSnapshots() uint32 {
+	if x != nil {
+		return x.UnfinishedSnapshots
+	}
+	return 0
+}
+
+func (x *StatusResponse) GetMirrors() []*HeldMirror {
+	if x != nil {
+		return x.Mirrors
+	}
+	return nil
+}
+
+func (x *StatusResponse) GetHeldMirrors() uint32 {
+	if x != nil {
+		return x.HeldMirrors
+	}
+	return 0
+}
+
+type SnapshotStatus struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Source   string                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	Database string                 `protobuf:"bytes,2,opt,name=database,proto3" json:"database,omitempty"`
+	Table    string                 `protobuf:"bytes,3,opt,name=table,proto3" json:"table,omitempty"`
+	Shard    *TableName             `protobuf:"bytes,4,opt,name=shard,proto3" json:"shard,omitempty"`
+	// "queued", "running" or "removing", while the rows that are gone are being removed.
+	State  string `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
+	First  bool   `protobuf:"varint,6,opt,name=first,proto3" json:"first,omitempty"`
+	Reason string `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
+	Rows   uint64 `protobuf:"varint,8,opt,name=rows,proto3" json:"rows,omitempty"`
+	// MySQL's own estimate, which can be far out.
+	EstimatedRows uint64 `protobuf:"varint,9,opt,name=estimated_rows,json=estimatedRows,proto3" json:"estimated_rows,omitempty"`
+	// Zero if unknown.
+	SecondsLeft   float64 `protobuf:"fixed64,10,opt,name=seconds_left,json=secondsLeft,proto3" json:"seconds_left,omitempty"`
+	Problem       string  `protobuf:"bytes,11,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SnapshotStatus) Reset() {
+	*x = SnapshotStatus{}
+	mi := &file_tidemark_v1_quality_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SnapshotStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SnapshotStatus) ProtoMessage() {}
+
+func (x *SnapshotStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_quality_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SnapshotStatus.ProtoReflect.Descriptor instead.
+func (*SnapshotStatus) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *SnapshotStatus) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *SnapshotStatus) GetDatabase() string {
+	if x != nil {
+		return x.Database
+	}
+	return ""
+}
+
+func (x *SnapshotStatus) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *SnapshotStatus) GetShard() *TableName {
+	if x != nil {
+		return x.Shard
+	}
+	return nil
+}
+
+func (x *SnapshotStatus) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *SnapshotStatus) GetFirst() bool {
+	if x != nil {
+		return x.First
+	}
+	return false
+}
+
+func (x *SnapshotStatus) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *SnapshotStatus) GetRows() uint64 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+func (x *SnapshotStatus) GetEstimatedRows() uint64 {
+	if x != nil {
+		return x.EstimatedRows
+	}
+	return 0
+}
+
+func (x *SnapshotStatus) GetSecondsLeft() float64 {
+	if x != nil {
+		return x.SecondsLeft
+	}
+	return 0
+}
+
+func (x *SnapshotStatus) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+// HeldMirror is a mirror that is in trouble, or waits for a snapshot.
+type HeldMirror struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Database      string                 `protobuf:"bytes,1,opt,name=database,proto3" json:"database,omitempty"`
+	Table         string                 `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	NeedsOperator bool                   `protobuf:"varint,4,opt,name=needs_operator,json=needsOperator,proto3" json:"needs_operator,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeldMirror) Reset() {
+	*x = HeldMirror{}
+	mi := &file_tidemark_v1_quality_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeldMirror) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeldMirror) ProtoMessage() {}
+
+func (x *HeldMirror) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_quality_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeldMirror.ProtoReflect.Descriptor instead.
+func (*HeldMirror) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *HeldMirror) GetDatabase() string {
+	if x != nil {
+		return x.Database
+	}
+	return ""
+}
+
+func (x *HeldMirror) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *HeldMirror) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *HeldMirror) GetNeedsOperator() bool {
+	if x != nil {
+		return x.NeedsOperator
+	}
+	return false
+}
+
 // SchemaDrift is a logical table whose shards differ in their columns or key.
 type SchemaDrift struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -854,7 +1259,7 @@ type SchemaDrift struct {
 
 func (x *SchemaDrift) Reset() {
 	*x = SchemaDrift{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[9]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -866,7 +1271,7 @@ func (x *SchemaDrift) String() string {
 func (*SchemaDrift) ProtoMessage() {}
 
 func (x *SchemaDrift) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[9]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -879,7 +1284,7 @@ func (x *SchemaDrift) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SchemaDrift.ProtoReflect.Descriptor instead.
 func (*SchemaDrift) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{9}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SchemaDrift) GetDatabase() string {
@@ -919,7 +1324,7 @@ type ShardGroup struct {
 
 func (x *ShardGroup) Reset() {
 	*x = ShardGroup{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[10]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1336,7 @@ func (x *ShardGroup) String() string {
 func (*ShardGroup) ProtoMessage() {}
 
 func (x *ShardGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[10]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,7 +1349,7 @@ func (x *ShardGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShardGroup.ProtoReflect.Descriptor instead.
 func (*ShardGroup) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{10}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ShardGroup) GetCount() uint32 {
@@ -986,7 +1391,7 @@ type Shard struct {
 
 func (x *Shard) Reset() {
 	*x = Shard{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[11]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -998,7 +1403,7 @@ func (x *Shard) String() string {
 func (*Shard) ProtoMessage() {}
 
 func (x *Shard) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[11]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1011,7 +1416,7 @@ func (x *Shard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shard.ProtoReflect.Descriptor instead.
 func (*Shard) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{11}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Shard) GetSource() string {
@@ -1048,7 +1453,7 @@ type TableStatus struct {
 
 func (x *TableStatus) Reset() {
 	*x = TableStatus{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[12]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1060,7 +1465,7 @@ func (x *TableStatus) String() string {
 func (*TableStatus) ProtoMessage() {}
 
 func (x *TableStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[12]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1073,7 +1478,7 @@ func (x *TableStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableStatus.ProtoReflect.Descriptor instead.
 func (*TableStatus) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{12}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *TableStatus) GetDatabase() string {
@@ -1122,7 +1527,7 @@ type Drift struct {
 
 func (x *Drift) Reset() {
 	*x = Drift{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[13]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1134,7 +1539,7 @@ func (x *Drift) String() string {
 func (*Drift) ProtoMessage() {}
 
 func (x *Drift) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[13]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1147,7 +1552,7 @@ func (x *Drift) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drift.ProtoReflect.Descriptor instead.
 func (*Drift) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{13}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Drift) GetColumn() string {
@@ -1201,7 +1606,7 @@ func (x *Drift) GetSuggestedWindowSeconds() float64 {
 
 type ListIncidentsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Also list those resolved in the last 30 days.
+	// Also list those resolved in the last 30 days, and all healed ones instead of the last 20.
 	All           bool `protobuf:"varint,1,opt,name=all,proto3" json:"all,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1209,7 +1614,7 @@ type ListIncidentsRequest struct {
 
 func (x *ListIncidentsRequest) Reset() {
 	*x = ListIncidentsRequest{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[14]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1221,7 +1626,7 @@ func (x *ListIncidentsRequest) String() string {
 func (*ListIncidentsRequest) ProtoMessage() {}
 
 func (x *ListIncidentsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[14]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1234,7 +1639,7 @@ func (x *ListIncidentsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListIncidentsRequest.ProtoReflect.Descriptor instead.
 func (*ListIncidentsRequest) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{14}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListIncidentsRequest) GetAll() bool {
@@ -1245,15 +1650,16 @@ func (x *ListIncidentsRequest) GetAll() bool {
 }
 
 type ListIncidentsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Incidents     []*Incident            `protobuf:"bytes,1,rep,name=incidents,proto3" json:"incidents,omitempty"`
+	state         protoimpl.MessageState     `protogen:"open.v1"`
+	Incidents     []*Incident                `protobuf:"bytes,1,rep,name=incidents,proto3" json:"incidents,omitempty"`
+	Standing      []*StandingAcknowledgement `protobuf:"bytes,2,rep,name=standing,proto3" json:"standing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListIncidentsResponse) Reset() {
 	*x = ListIncidentsResponse{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[15]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1265,7 +1671,7 @@ func (x *ListIncidentsResponse) String() string {
 func (*ListIncidentsResponse) ProtoMessage() {}
 
 func (x *ListIncidentsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[15]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1278,7 +1684,7 @@ func (x *ListIncidentsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListIncidentsResponse.ProtoReflect.Descriptor instead.
 func (*ListIncidentsResponse) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{15}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListIncidentsResponse) GetIncidents() []*Incident {
@@ -1286,6 +1692,207 @@ func (x *ListIncidentsResponse) GetIncidents() []*Incident {
 		return x.Incidents
 	}
 	return nil
+}
+
+func (x *ListIncidentsResponse) GetStanding() []*StandingAcknowledgement {
+	if x != nil {
+		return x.Standing
+	}
+	return nil
+}
+
+// StandingAcknowledgement acknowledges the "unlogged" incidents of some tables as they come.
+type StandingAcknowledgement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A name or a pattern, as database.table.
+	Table  string `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The tables are still healed, and only the unproved stretches are acknowledged.
+	AfterHealing  bool                   `protobuf:"varint,3,opt,name=after_healing,json=afterHealing,proto3" json:"after_healing,omitempty"`
+	Since         *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=since,proto3" json:"since,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StandingAcknowledgement) Reset() {
+	*x = StandingAcknowledgement{}
+	mi := &file_tidemark_v1_quality_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StandingAcknowledgement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StandingAcknowledgement) ProtoMessage() {}
+
+func (x *StandingAcknowledgement) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_quality_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StandingAcknowledgement.ProtoReflect.Descriptor instead.
+func (*StandingAcknowledgement) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *StandingAcknowledgement) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *StandingAcknowledgement) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *StandingAcknowledgement) GetAfterHealing() bool {
+	if x != nil {
+		return x.AfterHealing
+	}
+	return false
+}
+
+func (x *StandingAcknowledgement) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+type SetStandingAcknowledgementRequest struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Table        string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Reason       string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	AfterHealing bool                   `protobuf:"varint,3,opt,name=after_healing,json=afterHealing,proto3" json:"after_healing,omitempty"`
+	// What it has acknowledged stays so.
+	Remove        bool `protobuf:"varint,4,opt,name=remove,proto3" json:"remove,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetStandingAcknowledgementRequest) Reset() {
+	*x = SetStandingAcknowledgementRequest{}
+	mi := &file_tidemark_v1_quality_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetStandingAcknowledgementRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetStandingAcknowledgementRequest) ProtoMessage() {}
+
+func (x *SetStandingAcknowledgementRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_quality_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetStandingAcknowledgementRequest.ProtoReflect.Descriptor instead.
+func (*SetStandingAcknowledgementRequest) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *SetStandingAcknowledgementRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *SetStandingAcknowledgementRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *SetStandingAcknowledgementRequest) GetAfterHealing() bool {
+	if x != nil {
+		return x.AfterHealing
+	}
+	return false
+}
+
+func (x *SetStandingAcknowledgementRequest) GetRemove() bool {
+	if x != nil {
+		return x.Remove
+	}
+	return false
+}
+
+type SetStandingAcknowledgementResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All that are now in force.
+	Standing []*StandingAcknowledgement `protobuf:"bytes,1,rep,name=standing,proto3" json:"standing,omitempty"`
+	// How many earlier incidents it acknowledged.
+	Acknowledged  uint32 `protobuf:"varint,2,opt,name=acknowledged,proto3" json:"acknowledged,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetStandingAcknowledgementResponse) Reset() {
+	*x = SetStandingAcknowledgementResponse{}
+	mi := &file_tidemark_v1_quality_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetStandingAcknowledgementResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetStandingAcknowledgementResponse) ProtoMessage() {}
+
+func (x *SetStandingAcknowledgementResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_quality_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetStandingAcknowledgementResponse.ProtoReflect.Descriptor instead.
+func (*SetStandingAcknowledgementResponse) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *SetStandingAcknowledgementResponse) GetStanding() []*StandingAcknowledgement {
+	if x != nil {
+		return x.Standing
+	}
+	return nil
+}
+
+func (x *SetStandingAcknowledgementResponse) GetAcknowledged() uint32 {
+	if x != nil {
+		return x.Acknowledged
+	}
+	return 0
 }
 
 type AcknowledgeRequest struct {
@@ -1298,7 +1905,7 @@ type AcknowledgeRequest struct {
 
 func (x *AcknowledgeRequest) Reset() {
 	*x = AcknowledgeRequest{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[16]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1310,7 +1917,7 @@ func (x *AcknowledgeRequest) String() string {
 func (*AcknowledgeRequest) ProtoMessage() {}
 
 func (x *AcknowledgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[16]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1323,7 +1930,7 @@ func (x *AcknowledgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcknowledgeRequest.ProtoReflect.Descriptor instead.
 func (*AcknowledgeRequest) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{16}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AcknowledgeRequest) GetId() []string {
@@ -1349,7 +1956,7 @@ type AcknowledgeResponse struct {
 
 func (x *AcknowledgeResponse) Reset() {
 	*x = AcknowledgeResponse{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[17]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1361,7 +1968,7 @@ func (x *AcknowledgeResponse) String() string {
 func (*AcknowledgeResponse) ProtoMessage() {}
 
 func (x *AcknowledgeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[17]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1374,7 +1981,7 @@ func (x *AcknowledgeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcknowledgeResponse.ProtoReflect.Descriptor instead.
 func (*AcknowledgeResponse) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{17}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *AcknowledgeResponse) GetIncidents() []*Incident {
@@ -1394,7 +2001,7 @@ type RepairRequest struct {
 
 func (x *RepairRequest) Reset() {
 	*x = RepairRequest{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[18]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1406,7 +2013,7 @@ func (x *RepairRequest) String() string {
 func (*RepairRequest) ProtoMessage() {}
 
 func (x *RepairRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[18]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1419,7 +2026,7 @@ func (x *RepairRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairRequest.ProtoReflect.Descriptor instead.
 func (*RepairRequest) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{18}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RepairRequest) GetId() []string {
@@ -1439,7 +2046,7 @@ type RepairResponse struct {
 
 func (x *RepairResponse) Reset() {
 	*x = RepairResponse{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[19]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1451,7 +2058,7 @@ func (x *RepairResponse) String() string {
 func (*RepairResponse) ProtoMessage() {}
 
 func (x *RepairResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[19]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1464,7 +2071,7 @@ func (x *RepairResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairResponse.ProtoReflect.Descriptor instead.
 func (*RepairResponse) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{19}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RepairResponse) GetIncidents() []*Incident {
@@ -1478,7 +2085,7 @@ var File_tidemark_v1_quality_proto protoreflect.FileDescriptor
 
 const file_tidemark_v1_quality_proto_rawDesc = "" +
 	"\n" +
-	"\x19tidemark/v1/quality.proto\x12\vtidemark.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19tidemark/v1/control.proto\"\xb0\x01\n" +
+	"\x19tidemark/v1/quality.proto\x12\vtidemark.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19tidemark/v1/control.proto\x1a\x1atidemark/v1/snapshot.proto\"\xb0\x01\n" +
 	"\fReadyRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x03(\tR\x05table\x12\x14\n" +
 	"\x05until\x18\x02 \x01(\tR\x05until\x12\x10\n" +
@@ -1487,7 +2094,7 @@ const file_tidemark_v1_quality_proto_rawDesc = "" +
 	"\x02tz\x18\x05 \x01(\tR\x02tz\x12\x14\n" +
 	"\x05since\x18\x06 \x01(\tR\x05since\x12\x14\n" +
 	"\x05stage\x18\a \x01(\tR\x05stage\x12\x12\n" +
-	"\x04wait\x18\b \x01(\tR\x04wait\"\xb8\x03\n" +
+	"\x04wait\x18\b \x01(\tR\x04wait\"\x99\x04\n" +
 	"\rReadyResponse\x12\x14\n" +
 	"\x05ready\x18\x01 \x01(\bR\x05ready\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\tR\x04code\x12\x16\n" +
@@ -1501,13 +2108,24 @@ const file_tidemark_v1_quality_proto_rawDesc = "" +
 	"\n" +
 	"exceptions\x18\n" +
 	" \x03(\v2\x15.tidemark.v1.IncidentR\n" +
-	"exceptions\"\xb4\x01\n" +
+	"exceptions\x128\n" +
+	"\bunproved\x18\v \x03(\v2\x1c.tidemark.v1.UnprovedStretchR\bunproved\x12%\n" +
+	"\x0eunproved_count\x18\f \x01(\rR\runprovedCount\"\xef\x01\n" +
+	"\x0fUnprovedStretch\x12\x1a\n" +
+	"\bincident\x18\x01 \x01(\tR\bincident\x12\x16\n" +
+	"\x06source\x18\x02 \x01(\tR\x06source\x12\x1a\n" +
+	"\bdatabase\x18\x03 \x01(\tR\bdatabase\x12\x14\n" +
+	"\x05table\x18\x04 \x01(\tR\x05table\x129\n" +
+	"\n" +
+	"first_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tfirstTime\x12;\n" +
+	"\vhealed_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"healedTime\"\xb4\x01\n" +
 	"\vStageStatus\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x128\n" +
 	"\twatermark\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\twatermark\x12#\n" +
 	"\rdelay_seconds\x18\x04 \x01(\x01R\fdelaySeconds\x12\x18\n" +
-	"\achanges\x18\x05 \x01(\x04R\achanges\"\xcb\x05\n" +
+	"\achanges\x18\x05 \x01(\x04R\achanges\"\xe5\a\n" +
 	"\bIncident\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -1535,17 +2153,28 @@ const file_tidemark_v1_quality_proto_rawDesc = "" +
 	"\fepoch_before\x18\x15 \x01(\x04R\vepochBefore\x12$\n" +
 	"\x0espan_first_gsn\x18\x13 \x01(\x04R\fspanFirstGsn\x12\"\n" +
 	"\rspan_last_gsn\x18\x14 \x01(\x04R\vspanLastGsn\x12!\n" +
-	"\fdamaged_rows\x18\x16 \x01(\x04R\vdamagedRows\"\x0f\n" +
+	"\fdamaged_rows\x18\x16 \x01(\x04R\vdamagedRows\x12.\n" +
+	"\x06shards\x18\x17 \x03(\v2\x16.tidemark.v1.TableNameR\x06shards\x12,\n" +
+	"\x12snapshot_after_gsn\x18\x18 \x01(\x04R\x10snapshotAfterGsn\x12;\n" +
+	"\vhealed_time\x18\x19 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"healedTime\x12!\n" +
+	"\fhealed_epoch\x18\x1a \x01(\x04R\vhealedEpoch\x12\x1d\n" +
+	"\n" +
+	"healed_gsn\x18\x1b \x01(\x04R\thealedGsn\x12\x1a\n" +
+	"\bstanding\x18\x1c \x01(\tR\bstanding\x12\x1f\n" +
+	"\vmerged_into\x18\x1d \x01(\tR\n" +
+	"mergedInto\"\x0f\n" +
 	"\rCursorRequest\"E\n" +
 	"\x0eCursorResponse\x123\n" +
-	"\acursors\x18\x01 \x03(\v2\x19.tidemark.v1.SourceCursorR\acursors\"g\n" +
+	"\acursors\x18\x01 \x03(\v2\x19.tidemark.v1.SourceCursorR\acursors\"\x9a\x01\n" +
 	"\fSourceCursor\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x10\n" +
 	"\x03uow\x18\x03 \x01(\x04R\x03uow\x12\x17\n" +
-	"\aheld_by\x18\x04 \x01(\tR\x06heldBy\"%\n" +
+	"\aheld_by\x18\x04 \x01(\tR\x06heldBy\x121\n" +
+	"\x14unfinished_snapshots\x18\x05 \x01(\rR\x13unfinishedSnapshots\"%\n" +
 	"\rStatusRequest\x12\x14\n" +
-	"\x05table\x18\x01 \x03(\tR\x05table\"\xe0\x02\n" +
+	"\x05table\x18\x01 \x03(\tR\x05table\"\xa4\x04\n" +
 	"\x0eStatusResponse\x120\n" +
 	"\x06stages\x18\x01 \x03(\v2\x18.tidemark.v1.StageStatusR\x06stages\x120\n" +
 	"\x06tables\x18\x02 \x03(\v2\x18.tidemark.v1.TableStatusR\x06tables\x123\n" +
@@ -1553,7 +2182,31 @@ const file_tidemark_v1_quality_proto_rawDesc = "" +
 	"\bproblems\x18\x04 \x03(\tR\bproblems\x123\n" +
 	"\asources\x18\x05 \x03(\v2\x19.tidemark.v1.SourceStatusR\asources\x12=\n" +
 	"\rschema_drifts\x18\x06 \x03(\v2\x18.tidemark.v1.SchemaDriftR\fschemaDrifts\x12%\n" +
-	"\x0edrifted_tables\x18\a \x01(\rR\rdriftedTables\"p\n" +
+	"\x0edrifted_tables\x18\a \x01(\rR\rdriftedTables\x129\n" +
+	"\tsnapshots\x18\b \x03(\v2\x1b.tidemark.v1.SnapshotStatusR\tsnapshots\x121\n" +
+	"\x14unfinished_snapshots\x18\t \x01(\rR\x13unfinishedSnapshots\x121\n" +
+	"\amirrors\x18\n" +
+	" \x03(\v2\x17.tidemark.v1.HeldMirrorR\amirrors\x12!\n" +
+	"\fheld_mirrors\x18\v \x01(\rR\vheldMirrors\"\xc4\x02\n" +
+	"\x0eSnapshotStatus\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1a\n" +
+	"\bdatabase\x18\x02 \x01(\tR\bdatabase\x12\x14\n" +
+	"\x05table\x18\x03 \x01(\tR\x05table\x12,\n" +
+	"\x05shard\x18\x04 \x01(\v2\x16.tidemark.v1.TableNameR\x05shard\x12\x14\n" +
+	"\x05state\x18\x05 \x01(\tR\x05state\x12\x14\n" +
+	"\x05first\x18\x06 \x01(\bR\x05first\x12\x16\n" +
+	"\x06reason\x18\a \x01(\tR\x06reason\x12\x12\n" +
+	"\x04rows\x18\b \x01(\x04R\x04rows\x12%\n" +
+	"\x0eestimated_rows\x18\t \x01(\x04R\restimatedRows\x12!\n" +
+	"\fseconds_left\x18\n" +
+	" \x01(\x01R\vsecondsLeft\x12\x18\n" +
+	"\aproblem\x18\v \x01(\tR\aproblem\"}\n" +
+	"\n" +
+	"HeldMirror\x12\x1a\n" +
+	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12\x14\n" +
+	"\x05table\x18\x02 \x01(\tR\x05table\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12%\n" +
+	"\x0eneeds_operator\x18\x04 \x01(\bR\rneedsOperator\"p\n" +
 	"\vSchemaDrift\x12\x1a\n" +
 	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12/\n" +
@@ -1584,9 +2237,23 @@ const file_tidemark_v1_quality_proto_rawDesc = "" +
 	"maxSeconds\x128\n" +
 	"\x18suggested_window_seconds\x18\a \x01(\x01R\x16suggestedWindowSeconds\"(\n" +
 	"\x14ListIncidentsRequest\x12\x10\n" +
-	"\x03all\x18\x01 \x01(\bR\x03all\"L\n" +
+	"\x03all\x18\x01 \x01(\bR\x03all\"\x8e\x01\n" +
 	"\x15ListIncidentsResponse\x123\n" +
-	"\tincidents\x18\x01 \x03(\v2\x15.tidemark.v1.IncidentR\tincidents\"<\n" +
+	"\tincidents\x18\x01 \x03(\v2\x15.tidemark.v1.IncidentR\tincidents\x12@\n" +
+	"\bstanding\x18\x02 \x03(\v2$.tidemark.v1.StandingAcknowledgementR\bstanding\"\x9e\x01\n" +
+	"\x17StandingAcknowledgement\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12#\n" +
+	"\rafter_healing\x18\x03 \x01(\bR\fafterHealing\x120\n" +
+	"\x05since\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\x8e\x01\n" +
+	"!SetStandingAcknowledgementRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12#\n" +
+	"\rafter_healing\x18\x03 \x01(\bR\fafterHealing\x12\x16\n" +
+	"\x06remove\x18\x04 \x01(\bR\x06remove\"\x8a\x01\n" +
+	"\"SetStandingAcknowledgementResponse\x12@\n" +
+	"\bstanding\x18\x01 \x03(\v2$.tidemark.v1.StandingAcknowledgementR\bstanding\x12\"\n" +
+	"\facknowledged\x18\x02 \x01(\rR\facknowledged\"<\n" +
 	"\x12AcknowledgeRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x03(\tR\x02id\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"J\n" +
@@ -1595,13 +2262,14 @@ const file_tidemark_v1_quality_proto_rawDesc = "" +
 	"\rRepairRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x03(\tR\x02id\"E\n" +
 	"\x0eRepairResponse\x123\n" +
-	"\tincidents\x18\x01 \x03(\v2\x15.tidemark.v1.IncidentR\tincidents2\xc3\x03\n" +
+	"\tincidents\x18\x01 \x03(\v2\x15.tidemark.v1.IncidentR\tincidents2\xc2\x04\n" +
 	"\x0eQualityService\x12>\n" +
 	"\x05Ready\x12\x19.tidemark.v1.ReadyRequest\x1a\x1a.tidemark.v1.ReadyResponse\x12A\n" +
 	"\x06Cursor\x12\x1a.tidemark.v1.CursorRequest\x1a\x1b.tidemark.v1.CursorResponse\x12A\n" +
 	"\x06Status\x12\x1a.tidemark.v1.StatusRequest\x1a\x1b.tidemark.v1.StatusResponse\x12V\n" +
 	"\rListIncidents\x12!.tidemark.v1.ListIncidentsRequest\x1a\".tidemark.v1.ListIncidentsResponse\x12P\n" +
-	"\vAcknowledge\x12\x1f.tidemark.v1.AcknowledgeRequest\x1a .tidemark.v1.AcknowledgeResponse\x12A\n" +
+	"\vAcknowledge\x12\x1f.tidemark.v1.AcknowledgeRequest\x1a .tidemark.v1.AcknowledgeResponse\x12}\n" +
+	"\x1aSetStandingAcknowledgement\x12..tidemark.v1.SetStandingAcknowledgementRequest\x1a/.tidemark.v1.SetStandingAcknowledgementResponse\x12A\n" +
 	"\x06Repair\x12\x1a.tidemark.v1.RepairRequest\x1a\x1b.tidemark.v1.RepairResponseB?Z=github.com/tidemark-cdc/tidemark/proto/tidemark/v1;tidemarkv1b\x06proto3"
 
 var (
@@ -1616,73 +2284,93 @@ func file_tidemark_v1_quality_proto_rawDescGZIP() []byte {
 	return file_tidemark_v1_quality_proto_rawDescData
 }
 
-var file_tidemark_v1_quality_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_tidemark_v1_quality_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_tidemark_v1_quality_proto_goTypes = []any{
-	(*ReadyRequest)(nil),          // 0: tidemark.v1.ReadyRequest
-	(*ReadyResponse)(nil),         // 1: tidemark.v1.ReadyResponse
-	(*StageStatus)(nil),           // 2: tidemark.v1.StageStatus
-	(*Incident)(nil),              // 3: tidemark.v1.Incident
-	(*CursorRequest)(nil),         // 4: tidemark.v1.CursorRequest
-	(*CursorResponse)(nil),        // 5: tidemark.v1.CursorResponse
-	(*SourceCursor)(nil),          // 6: tidemark.v1.SourceCursor
-	(*StatusRequest)(nil),         // 7: tidemark.v1.StatusRequest
-	(*StatusResponse)(nil),        // 8: tidemark.v1.StatusResponse
-	(*SchemaDrift)(nil),           // 9: tidemark.v1.SchemaDrift
-	(*ShardGroup)(nil),            // 10: tidemark.v1.ShardGroup
-	(*Shard)(nil),                 // 11: tidemark.v1.Shard
-	(*TableStatus)(nil),           // 12: tidemark.v1.TableStatus
-	(*Drift)(nil),                 // 13: tidemark.v1.Drift
-	(*ListIncidentsRequest)(nil),  // 14: tidemark.v1.ListIncidentsRequest
-	(*ListIncidentsResponse)(nil), // 15: tidemark.v1.ListIncidentsResponse
-	(*AcknowledgeRequest)(nil),    // 16: tidemark.v1.AcknowledgeRequest
-	(*AcknowledgeResponse)(nil),   // 17: tidemark.v1.AcknowledgeResponse
-	(*RepairRequest)(nil),         // 18: tidemark.v1.RepairRequest
-	(*RepairResponse)(nil),        // 19: tidemark.v1.RepairResponse
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
-	(*SourceStatus)(nil),          // 21: tidemark.v1.SourceStatus
+	(*ReadyRequest)(nil),                       // 0: tidemark.v1.ReadyRequest
+	(*ReadyResponse)(nil),                      // 1: tidemark.v1.ReadyResponse
+	(*UnprovedStretch)(nil),                    // 2: tidemark.v1.UnprovedStretch
+	(*StageStatus)(nil),                        // 3: tidemark.v1.StageStatus
+	(*Incident)(nil),                           // 4: tidemark.v1.Incident
+	(*CursorRequest)(nil),                      // 5: tidemark.v1.CursorRequest
+	(*CursorResponse)(nil),                     // 6: tidemark.v1.CursorResponse
+	(*SourceCursor)(nil),                       // 7: tidemark.v1.SourceCursor
+	(*StatusRequest)(nil),                      // 8: tidemark.v1.StatusRequest
+	(*StatusResponse)(nil),                     // 9: tidemark.v1.StatusResponse
+	(*SnapshotStatus)(nil),                     // 10: tidemark.v1.SnapshotStatus
+	(*HeldMirror)(nil),                         // 11: tidemark.v1.HeldMirror
+	(*SchemaDrift)(nil),                        // 12: tidemark.v1.SchemaDrift
+	(*ShardGroup)(nil),                         // 13: tidemark.v1.ShardGroup
+	(*Shard)(nil),                              // 14: tidemark.v1.Shard
+	(*TableStatus)(nil),                        // 15: tidemark.v1.TableStatus
+	(*Drift)(nil),                              // 16: tidemark.v1.Drift
+	(*ListIncidentsRequest)(nil),               // 17: tidemark.v1.ListIncidentsRequest
+	(*ListIncidentsResponse)(nil),              // 18: tidemark.v1.ListIncidentsResponse
+	(*StandingAcknowledgement)(nil),            // 19: tidemark.v1.StandingAcknowledgement
+	(*SetStandingAcknowledgementRequest)(nil),  // 20: tidemark.v1.SetStandingAcknowledgementRequest
+	(*SetStandingAcknowledgementResponse)(nil), // 21: tidemark.v1.SetStandingAcknowledgementResponse
+	(*AcknowledgeRequest)(nil),                 // 22: tidemark.v1.AcknowledgeRequest
+	(*AcknowledgeResponse)(nil),                // 23: tidemark.v1.AcknowledgeResponse
+	(*RepairRequest)(nil),                      // 24: tidemark.v1.RepairRequest
+	(*RepairResponse)(nil),                     // 25: tidemark.v1.RepairResponse
+	(*timestamppb.Timestamp)(nil),              // 26: google.protobuf.Timestamp
+	(*TableName)(nil),                          // 27: tidemark.v1.TableName
+	(*SourceStatus)(nil),                       // 28: tidemark.v1.SourceStatus
 }
 var file_tidemark_v1_quality_proto_depIdxs = []int32{
-	20, // 0: tidemark.v1.ReadyResponse.watermark:type_name -> google.protobuf.Timestamp
-	20, // 1: tidemark.v1.ReadyResponse.since:type_name -> google.protobuf.Timestamp
-	20, // 2: tidemark.v1.ReadyResponse.until:type_name -> google.protobuf.Timestamp
-	2,  // 3: tidemark.v1.ReadyResponse.stages:type_name -> tidemark.v1.StageStatus
-	3,  // 4: tidemark.v1.ReadyResponse.incidents:type_name -> tidemark.v1.Incident
-	3,  // 5: tidemark.v1.ReadyResponse.exceptions:type_name -> tidemark.v1.Incident
-	20, // 6: tidemark.v1.StageStatus.watermark:type_name -> google.protobuf.Timestamp
-	20, // 7: tidemark.v1.Incident.first_time:type_name -> google.protobuf.Timestamp
-	20, // 8: tidemark.v1.Incident.last_time:type_name -> google.protobuf.Timestamp
-	20, // 9: tidemark.v1.Incident.opened:type_name -> google.protobuf.Timestamp
-	20, // 10: tidemark.v1.Incident.updated:type_name -> google.protobuf.Timestamp
-	6,  // 11: tidemark.v1.CursorResponse.cursors:type_name -> tidemark.v1.SourceCursor
-	2,  // 12: tidemark.v1.StatusResponse.stages:type_name -> tidemark.v1.StageStatus
-	12, // 13: tidemark.v1.StatusResponse.tables:type_name -> tidemark.v1.TableStatus
-	3,  // 14: tidemark.v1.StatusResponse.incidents:type_name -> tidemark.v1.Incident
-	21, // 15: tidemark.v1.StatusResponse.sources:type_name -> tidemark.v1.SourceStatus
-	9,  // 16: tidemark.v1.StatusResponse.schema_drifts:type_name -> tidemark.v1.SchemaDrift
-	10, // 17: tidemark.v1.SchemaDrift.groups:type_name -> tidemark.v1.ShardGroup
-	11, // 18: tidemark.v1.ShardGroup.shards:type_name -> tidemark.v1.Shard
-	2,  // 19: tidemark.v1.TableStatus.stages:type_name -> tidemark.v1.StageStatus
-	13, // 20: tidemark.v1.TableStatus.drift:type_name -> tidemark.v1.Drift
-	3,  // 21: tidemark.v1.ListIncidentsResponse.incidents:type_name -> tidemark.v1.Incident
-	3,  // 22: tidemark.v1.AcknowledgeResponse.incidents:type_name -> tidemark.v1.Incident
-	3,  // 23: tidemark.v1.RepairResponse.incidents:type_name -> tidemark.v1.Incident
-	0,  // 24: tidemark.v1.QualityService.Ready:input_type -> tidemark.v1.ReadyRequest
-	4,  // 25: tidemark.v1.QualityService.Cursor:input_type -> tidemark.v1.CursorRequest
-	7,  // 26: tidemark.v1.QualityService.Status:input_type -> tidemark.v1.StatusRequest
-	14, // 27: tidemark.v1.QualityService.ListIncidents:input_type -> tidemark.v1.ListIncidentsRequest
-	16, // 28: tidemark.v1.QualityService.Acknowledge:input_type -> tidemark.v1.AcknowledgeRequest
-	18, // 29: tidemark.v1.QualityService.Repair:input_type -> tidemark.v1.RepairRequest
-	1,  // 30: tidemark.v1.QualityService.Ready:output_type -> tidemark.v1.ReadyResponse
-	5,  // 31: tidemark.v1.QualityService.Cursor:output_type -> tidemark.v1.CursorResponse
-	8,  // 32: tidemark.v1.QualityService.Status:output_type -> tidemark.v1.StatusResponse
-	15, // 33: tidemark.v1.QualityService.ListIncidents:output_type -> tidemark.v1.ListIncidentsResponse
-	17, // 34: tidemark.v1.QualityService.Acknowledge:output_type -> tidemark.v1.AcknowledgeResponse
-	19, // 35: tidemark.v1.QualityService.Repair:output_type -> tidemark.v1.RepairResponse
-	30, // [30:36] is the sub-list for method output_type
-	24, // [24:30] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	26, // 0: tidemark.v1.ReadyResponse.watermark:type_name -> google.protobuf.Timestamp
+	26, // 1: tidemark.v1.ReadyResponse.since:type_name -> google.protobuf.Timestamp
+	26, // 2: tidemark.v1.ReadyResponse.until:type_name -> google.protobuf.Timestamp
+	3,  // 3: tidemark.v1.ReadyResponse.stages:type_name -> tidemark.v1.StageStatus
+	4,  // 4: tidemark.v1.ReadyResponse.incidents:type_name -> tidemark.v1.Incident
+	4,  // 5: tidemark.v1.ReadyResponse.exceptions:type_name -> tidemark.v1.Incident
+	2,  // 6: tidemark.v1.ReadyResponse.unproved:type_name -> tidemark.v1.UnprovedStretch
+	26, // 7: tidemark.v1.UnprovedStretch.first_time:type_name -> google.protobuf.Timestamp
+	26, // 8: tidemark.v1.UnprovedStretch.healed_time:type_name -> google.protobuf.Timestamp
+	26, // 9: tidemark.v1.StageStatus.watermark:type_name -> google.protobuf.Timestamp
+	26, // 10: tidemark.v1.Incident.first_time:type_name -> google.protobuf.Timestamp
+	26, // 11: tidemark.v1.Incident.last_time:type_name -> google.protobuf.Timestamp
+	26, // 12: tidemark.v1.Incident.opened:type_name -> google.protobuf.Timestamp
+	26, // 13: tidemark.v1.Incident.updated:type_name -> google.protobuf.Timestamp
+	27, // 14: tidemark.v1.Incident.shards:type_name -> tidemark.v1.TableName
+	26, // 15: tidemark.v1.Incident.healed_time:type_name -> google.protobuf.Timestamp
+	7,  // 16: tidemark.v1.CursorResponse.cursors:type_name -> tidemark.v1.SourceCursor
+	3,  // 17: tidemark.v1.StatusResponse.stages:type_name -> tidemark.v1.StageStatus
+	15, // 18: tidemark.v1.StatusResponse.tables:type_name -> tidemark.v1.TableStatus
+	4,  // 19: tidemark.v1.StatusResponse.incidents:type_name -> tidemark.v1.Incident
+	28, // 20: tidemark.v1.StatusResponse.sources:type_name -> tidemark.v1.SourceStatus
+	12, // 21: tidemark.v1.StatusResponse.schema_drifts:type_name -> tidemark.v1.SchemaDrift
+	10, // 22: tidemark.v1.StatusResponse.snapshots:type_name -> tidemark.v1.SnapshotStatus
+	11, // 23: tidemark.v1.StatusResponse.mirrors:type_name -> tidemark.v1.HeldMirror
+	27, // 24: tidemark.v1.SnapshotStatus.shard:type_name -> tidemark.v1.TableName
+	13, // 25: tidemark.v1.SchemaDrift.groups:type_name -> tidemark.v1.ShardGroup
+	14, // 26: tidemark.v1.ShardGroup.shards:type_name -> tidemark.v1.Shard
+	3,  // 27: tidemark.v1.TableStatus.stages:type_name -> tidemark.v1.StageStatus
+	16, // 28: tidemark.v1.TableStatus.drift:type_name -> tidemark.v1.Drift
+	4,  // 29: tidemark.v1.ListIncidentsResponse.incidents:type_name -> tidemark.v1.Incident
+	19, // 30: tidemark.v1.ListIncidentsResponse.standing:type_name -> tidemark.v1.StandingAcknowledgement
+	26, // 31: tidemark.v1.StandingAcknowledgement.since:type_name -> google.protobuf.Timestamp
+	19, // 32: tidemark.v1.SetStandingAcknowledgementResponse.standing:type_name -> tidemark.v1.StandingAcknowledgement
+	4,  // 33: tidemark.v1.AcknowledgeResponse.incidents:type_name -> tidemark.v1.Incident
+	4,  // 34: tidemark.v1.RepairResponse.incidents:type_name -> tidemark.v1.Incident
+	0,  // 35: tidemark.v1.QualityService.Ready:input_type -> tidemark.v1.ReadyRequest
+	5,  // 36: tidemark.v1.QualityService.Cursor:input_type -> tidemark.v1.CursorRequest
+	8,  // 37: tidemark.v1.QualityService.Status:input_type -> tidemark.v1.StatusRequest
+	17, // 38: tidemark.v1.QualityService.ListIncidents:input_type -> tidemark.v1.ListIncidentsRequest
+	22, // 39: tidemark.v1.QualityService.Acknowledge:input_type -> tidemark.v1.AcknowledgeRequest
+	20, // 40: tidemark.v1.QualityService.SetStandingAcknowledgement:input_type -> tidemark.v1.SetStandingAcknowledgementRequest
+	24, // 41: tidemark.v1.QualityService.Repair:input_type -> tidemark.v1.RepairRequest
+	1,  // 42: tidemark.v1.QualityService.Ready:output_type -> tidemark.v1.ReadyResponse
+	6,  // 43: tidemark.v1.QualityService.Cursor:output_type -> tidemark.v1.CursorResponse
+	9,  // 44: tidemark.v1.QualityService.Status:output_type -> tidemark.v1.StatusResponse
+	18, // 45: tidemark.v1.QualityService.ListIncidents:output_type -> tidemark.v1.ListIncidentsResponse
+	23, // 46: tidemark.v1.QualityService.Acknowledge:output_type -> tidemark.v1.AcknowledgeResponse
+	21, // 47: tidemark.v1.QualityService.SetStandingAcknowledgement:output_type -> tidemark.v1.SetStandingAcknowledgementResponse
+	25, // 48: tidemark.v1.QualityService.Repair:output_type -> tidemark.v1.RepairResponse
+	42, // [42:49] is the sub-list for method output_type
+	35, // [35:42] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_tidemark_v1_quality_proto_init() }
@@ -1691,13 +2379,14 @@ func file_tidemark_v1_quality_proto_init() {
 		return
 	}
 	file_tidemark_v1_control_proto_init()
+	file_tidemark_v1_snapshot_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tidemark_v1_quality_proto_rawDesc), len(file_tidemark_v1_quality_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -110,7 +110,7 @@ func TestFailoverToAPrimaryThatLacksPublishedChangesStops(t *testing.T) {
 	primary, name := p.mysql, newMovingName(t, p.mysql)
 	capture := p.capture("--source", name.url)
 	p.loader()
-	judge := p.quality()
+	judge := p.quality(noHealing)
 	p.exec("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)")
 	must(t, replica.CatchUp(t.Context(), primary))
 	must(t, replica.RunScript(t.Context(), strings.NewReader("STOP REPLICA")))

@@ -90,7 +90,7 @@ func TestLostToAPurgeAndFilledFromAnArchive(t *testing.T) {
 			p.exec("INSERT INTO t VALUES (5)")
 			p.verify()
 			p.expectQuery("SELECT count() FROM @.history WHERE op = 'GAP'", "0")
-			judge := p.quality()
+			judge := p.quality(noHealing)
 			judge.await("ready", "t", time.Now(), "")
 
 			// Without copies, the hole is recorded, and nothing in it is ready.
@@ -154,7 +154,7 @@ func TestLostToReusedFileNumbers(t *testing.T) {
 			}
 			capture := p.capture()
 			p.loader()
-			judge := p.quality()
+			judge := p.quality(noHealing)
 			p.exec("CREATE TABLE t (v INT); INSERT INTO t VALUES (1)")
 			judge.await("ready", "t", time.Now(), "")
 			switch state {

@@ -86,7 +86,7 @@ func captureStock(t *testing.T, primary, source *testbed.MySQL) {
 
 	capture := p.capture()
 	p.loader()
-	j := p.quality()
+	j := p.quality(noHealing)
 	write(whileCapturing)
 	p.awaitCapture()
 	must(t, capture.Stop())

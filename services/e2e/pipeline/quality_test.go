@@ -280,7 +280,7 @@ func TestChangesWithoutRowsWithholdReadiness(t *testing.T) {
 	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{}))
 	capture := p.capture()
 	p.loader()
-	j := p.quality()
+	j := p.quality(noHealing)
 	p.exec(`CREATE TABLE parent (id INT PRIMARY KEY); CREATE TABLE child (p INT, FOREIGN KEY (p) REFERENCES parent (id) ON DELETE CASCADE);
 		INSERT INTO parent VALUES (1), (2); INSERT INTO child VALUES (1), (2); DELETE FROM parent WHERE id = 1`)
 	j.await("needs_operator", "child", time.Now(), "&stage=capture")

@@ -203,7 +203,7 @@ func TestRetiringUnderACaptureAndBehindQualitysBack(t *testing.T) {
 
 	// Without a loader, a retired source still holds history back.
 	p.operate(0, "retire", "twin", "--at", "watermark")
-	j := p.quality(file...)
+	j := p.quality(append(file, noHealing)...)
 	later := time.Now()
 	eventually(t, func() error {
 		answer, err := j.ask("t", later, "&stage=capture&since="+stamp(later))

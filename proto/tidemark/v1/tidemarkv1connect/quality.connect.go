@@ -45,6 +45,9 @@ const (
 	// QualityServiceAcknowledgeProcedure is the fully-qualified name of the QualityService's
 	// Acknowledge RPC.
 	QualityServiceAcknowledgeProcedure = "/tidemark.v1.QualityService/Acknowledge"
+	// QualityServiceSetStandingAcknowledgementProcedure is the fully-qualified name of the
+	// QualityService's SetStandingAcknowledgement RPC.
+	QualityServiceSetStandingAcknowledgementProcedure = "/tidemark.v1.QualityService/SetStandingAcknowledgement"
 	// QualityServiceRepairProcedure is the fully-qualified name of the QualityService's Repair RPC.
 	QualityServiceRepairProcedure = "/tidemark.v1.QualityService/Repair"
 )
@@ -58,6 +61,8 @@ type QualityServiceClient interface {
 	Status(context.Context, *v1.StatusRequest) (*v1.StatusResponse, error)
 	ListIncidents(context.Context, *v1.ListIncidentsRequest) (*v1.ListIncidentsResponse, error)
 	Acknowledge(context.Context, *v1.AcknowledgeRequest) (*v1.AcknowledgeResponse, error)
+	// SetStandingAcknowledgement sets or removes one.
+	SetStandingAcknowledgement(context.Context, *v1.SetStandingAcknowledgementRequest) (*v1.SetStandingAcknowledgementResponse, error)
 	Repair(context.Context, *v1.RepairRequest) (*v1.RepairResponse, error)
 }
 
@@ -102,6 +107,12 @@ func NewQualityServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(qualityServiceMethods.ByName("Acknowledge")),
 			connect.WithClientOptions(opts...),
 		),
+		setStandingAcknowledgement: connect.NewClient[v1.SetStandingAcknowledgementRequest, v1.SetStandingAcknowledgementResponse](
+			httpClient,
+			baseURL+QualityServiceSetStandingAcknowledgementProcedure,
+			connect.WithSchema(qualityServiceMethods.ByName("SetStandingAcknowledgement")),
+			connect.WithClientOptions(opts...),
+		),
 		repair: connect.NewClient[v1.RepairRequest, v1.RepairResponse](
 			httpClient,
 			baseURL+QualityServiceRepairProcedure,
@@ -113,12 +124,13 @@ func NewQualityServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 
 // qualityServiceClient implements QualityServiceClient.
 type qualityServiceClient struct {
-	ready         *connect.Client[v1.ReadyRequest, v1.ReadyResponse]
-	cursor        *connect.Client[v1.CursorRequest, v1.CursorResponse]
-	status        *connect.Client[v1.StatusRequest, v1.StatusResponse]
-	listIncidents *connect.Client[v1.ListIncidentsRequest, v1.ListIncidentsResponse]
-	acknowledge   *connect.Client[v1.AcknowledgeRequest, v1.AcknowledgeResponse]
-	repair        *connect.Client[v1.RepairRequest, v1.RepairResponse]
+	ready                      *connect.Client[v1.ReadyRequest, v1.ReadyResponse]
+	cursor                     *connect.Client[v1.CursorRequest, v1.CursorResponse]
+	status                     *connect.Client[v1.StatusRequest, v1.StatusResponse]
+	listIncidents              *connect.Client[v1.ListIncidentsRequest, v1.ListIncidentsResponse]
+	acknowledge                *connect.Client[v1.AcknowledgeRequest, v1.AcknowledgeResponse]
+	setStandingAcknowledgement *connect.Client[v1.SetStandingAcknowledgementRequest, v1.SetStandingAcknowledgementResponse]
+	repair                     *connect.Client[v1.RepairRequest, v1.RepairResponse]
 }
 
 // Ready calls tidemark.v1.QualityService.Ready.
@@ -166,6 +178,15 @@ func (c *qualityServiceClient) Acknowledge(ctx context.Context, req *v1.Acknowle
 	return nil, err
 }
 
+// SetStandingAcknowledgement calls tidemark.v1.QualityService.SetStandingAcknowledgement.
+func (c *qualityServiceClient) SetStandingAcknowledgement(ctx context.Context, req *v1.SetStandingAcknowledgementRequest) (*v1.SetStandingAcknowledgementResponse, error) {
+	response, err := c.setStandingAcknowledgement.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Repair calls tidemark.v1.QualityService.Repair.
 func (c *qualityServiceClient) Repair(ctx context.Context, req *v1.RepairRequest) (*v1.RepairResponse, error) {
 	response, err := c.repair.CallUnary(ctx, connect.NewRequest(req))
@@ -184,6 +205,8 @@ type QualityServiceHandler interface {
 	Status(context.Context, *v1.StatusRequest) (*v1.StatusResponse, error)
 	ListIncidents(context.Context, *v1.ListIncidentsRequest) (*v1.ListIncidentsResponse, error)
 	Acknowledge(context.Context, *v1.AcknowledgeRequest) (*v1.AcknowledgeResponse, error)
+	// SetStandingAcknowledgement sets or removes one.
+	SetStandingAcknowledgement(context.Context, *v1.SetStandingAcknowledgementRequest) (*v1.SetStandingAcknowledgementResponse, error)
 	Repair(context.Context, *v1.RepairRequest) (*v1.RepairResponse, error)
 }
 
@@ -224,6 +247,12 @@ func NewQualityServiceHandler(svc QualityServiceHandler, opts ...connect.Handler
 		connect.WithSchema(qualityServiceMethods.ByName("Acknowledge")),
 		connect.WithHandlerOptions(opts...),
 	)
+	qualityServiceSetStandingAcknowledgementHandler := connect.NewUnaryHandlerSimple(
+		QualityServiceSetStandingAcknowledgementProcedure,
+		svc.SetStandingAcknowledgement,
+		connect.WithSchema(qualityServiceMethods.ByName("SetStandingAcknowledgement")),
+		connect.WithHandlerOptions(opts...),
+	)
 	qualityServiceRepairHandler := connect.NewUnaryHandlerSimple(
 		QualityServiceRepairProcedure,
 		svc.Repair,
@@ -242,6 +271,8 @@ func NewQualityServiceHandler(svc QualityServiceHandler, opts ...connect.Handler
 			qualityServiceListIncidentsHandler.ServeHTTP(w, r)
 		case QualityServiceAcknowledgeProcedure:
 			qualityServiceAcknowledgeHandler.ServeHTTP(w, r)
+		case QualityServiceSetStandingAcknowledgementProcedure:
+			qualityServiceSetStandingAcknowledgementHandler.ServeHTTP(w, r)
 		case QualityServiceRepairProcedure:
 			qualityServiceRepairHandler.ServeHTTP(w, r)
 		default:
@@ -271,6 +302,10 @@ func (UnimplementedQualityServiceHandler) ListIncidents(context.Context, *v1.Lis
 
 func (UnimplementedQualityServiceHandler) Acknowledge(context.Context, *v1.AcknowledgeRequest) (*v1.AcknowledgeResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tidemark.v1.QualityService.Acknowledge is not implemented"))
+}
+
+func (UnimplementedQualityServiceHandler) SetStandingAcknowledgement(context.Context, *v1.SetStandingAcknowledgementRequest) (*v1.SetStandingAcknowledgementResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tidemark.v1.QualityService.SetStandingAcknowledgement is not implemented"))
 }
 
 func (UnimplementedQualityServiceHandler) Repair(context.Context, *v1.RepairRequest) (*v1.RepairResponse, error) {

@@ -23,6 +23,7 @@ type Auditor struct {
 	history    *history.Store
 	client     *kgo.Client
 	connection []kgo.Opt
+	namespace  topic.Namespace
 
 	// mu allows one reading of Kafka at a time, which also bounds memory.
 	mu      sync.Mutex
@@ -33,7 +34,7 @@ type Auditor struct {
 // New returns an auditor of one namespace's history.
 func New(store *history.Store, client *kgo.Client, connection []kgo.Opt, namespace topic.Namespace) *Auditor {
 	return &Auditor{
-		history: store, client: client, connection: connection,
+		history: store, client: client, connection: connection, namespace: namespace,
 		decoder: consumer.NewDecoder(consumer.NewDefinitions(client, connection, namespace)),
 	}
 }
@@ -68,10 +69,19 @@ func (a *Auditor) Compare(ctx context.Context, span *tidemarkv1.Span) (Tables, e
 func (a *Auditor) eachPublished(ctx context.Context, span *tidemarkv1.Span, visit func(*change.Change, topic.Tally) error) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	r := RangeOf(span.GetEntry())
-	var c change.Change
 	var images change.Images
-	for _, p := range span.GetEntry().GetPartitions() {
+	return a.eachChange(ctx, a.decoder, RangeOf(span.GetEntry()), span.GetEntry().GetPartitions(), func(c *change.Change) error {
+		var tally topic.Tally
+		images.Render(c)
+		tally.Add(c, &images)
+		return visit(c, tally)
+	})
+}
+
+// eachChange visits the changes of a range that some partitions still have.
+func (a *Auditor) eachChange(ctx context.Context, decoder *consumer.Decoder, r history.Range, partitions []*tidemarkv1.PartitionRange, visit func(*change.Change) error) error {
+	var c change.Change
+	for _, p := range partitions {
 		start, end, err := consumer.Bounds(ctx, a.client, p.GetTopic(), p.GetPartition())
 		if errors.Is(err, kerr.UnknownTopicOrPartition) {
 			continue
@@ -80,7 +90,7 @@ func (a *Auditor) eachPublished(ctx context.Context, span *tidemarkv1.Span, visi
 		}
 		offsets := consumer.Range{Topic: p.GetTopic(), Partition: p.GetPartition(), Start: max(start, p.GetFirstOffset()), End: min(end, p.GetLastOffset()+1)}
 		err = consumer.Scan(ctx, a.connection, offsets, func(record *kgo.Record) error {
-			switch err := a.decoder.Decode(ctx, &c, record); {
+			switch err := decoder.Decode(ctx, &c, record); {
 			case errors.As(err, new(*consumer.UnreadableError)):
 				return nil // if it was one of the span's, the tallies show that
 			case err != nil:
@@ -88,10 +98,7 @@ func (a *Auditor) eachPublished(ctx context.Context, span *tidemarkv1.Span, visi
 			case c.Source != r.Source || c.Epoch != r.Epoch || c.GSN < r.First || c.GSN > r.Last:
 				return nil
 			}
-			var tally topic.Tally
-			images.Render(&c)
-			tally.Add(&c, &images)
-			return visit(&c, tally)
+			return visit(&c)
 		})
 		if err != nil {
 			return fmt.Errorf("read %s from Kafka: %w", r, err)

@@ -25,22 +25,47 @@ func (j *Journal) SaveIncidents(ctx context.Context, incidents []*tidemarkv1.Inc
 // Incidents returns those stored after a reading of ClickHouse's clock, and the
 // reading to pass next time. An incident can come more than once.
 func (j *Journal) Incidents(ctx context.Context, after change.Micros) (incidents []*tidemarkv1.Incident, next change.Micros, err error) {
+	next, err = j.news(ctx, "quality_incidents", "id", "(last_gsn, updated)", after, func() proto.Message {
+		incidents = append(incidents, new(tidemarkv1.Incident))
+		return incidents[len(incidents)-1]
+	})
+	return incidents, next, err
+}
+
+// news fills a message from add with the highest version of each key that was stored after a time.
+func (j *Journal) news(ctx context.Context, table, key, version string, after change.Micros, add func() proto.Message) (next change.Micros, err error) {
 	// A row gets its time before its insert ends, so recent rows are read again.
 	const slowestInsert = 30e6
 	var now int64
 	if err := j.conn.QueryRow(ctx, "SELECT toUnixTimestamp64Micro(now64(6))").Scan(&now); err != nil {
-		return nil, after, j.cfg.Explain(err)
+		return after, j.cfg.Explain(err)
 	}
 	var stored string
-	err = j.each(ctx, "argMax(message, (last_gsn, updated))", "quality_incidents",
-		"WHERE stored_at > fromUnixTimestamp64Micro(toInt64(?)) GROUP BY id", []any{&stored}, func() error {
-			incidents = append(incidents, new(tidemarkv1.Incident))
-			return proto.Unmarshal([]byte(stored), incidents[len(incidents)-1])
-		}, int64(after))
+	err = j.each(ctx, "argMax(message, "+version+")", table, "WHERE stored_at > fromUnixTimestamp64Micro(toInt64(?)) GROUP BY "+key,
+		[]any{&stored}, func() error { return proto.Unmarshal([]byte(stored), add()) }, int64(after))
 	if err != nil {
-		return nil, after, err
+		return after, err
 	}
-	return incidents, change.Micros(now - slowestInsert), nil
+	return change.Micros(now - slowestInsert), nil
+}
+
+// SaveStanding stores a pattern's standing acknowledgement, or with nil removes it.
+func (j *Journal) SaveStanding(ctx context.Context, pattern string, standing *tidemarkv1.StandingAcknowledgement) error {
+	message, err := proto.Marshal(standing)
+	if err != nil {
+		return err
+	}
+	return j.insert(ctx, "quality_acknowledgements", "pattern, message", []any{pattern, string(message)})
+}
+
+// Standing returns the standing acknowledgements, by pattern.
+func (j *Journal) Standing(ctx context.Context) (all []*tidemarkv1.StandingAcknowledgement, err error) {
+	var stored string
+	err = j.each(ctx, "argMax(message, stored_at) AS last", "quality_acknowledgements", "GROUP BY pattern HAVING last != '' ORDER BY pattern", []any{&stored}, func() error {
+		all = append(all, new(tidemarkv1.StandingAcknowledgement))
+		return proto.Unmarshal([]byte(stored), all[len(all)-1])
+	})
+	return all, err
 }
 
 // Declaration is an answer "ready".
