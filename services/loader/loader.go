@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/clickhouse"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+	"github.com/tidemark-cdc/tidemark/services/internal/store/aggregate"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/history"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/mirror"
 )
@@ -36,6 +37,8 @@ type Config struct {
 	Retention  history.Retention
 	// Mirror has no patterns in a loader that is never to keep the mirrors.
 	Mirror mirror.Config
+	// Aggregates are of tables that Mirror names.
+	Aggregates []*aggregate.Declaration
 }
 
 // ACLs returns what a loader must be allowed to do.

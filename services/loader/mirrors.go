@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+	"github.com/tidemark-cdc/tidemark/services/internal/store/aggregate"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/mirror"
 )
 
@@ -98,7 +99,12 @@ func (m *mirrors) run(ctx context.Context) {
 func (m *mirrors) keep(ctx context.Context, warnings *zap.Logger) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	keeper, err := m.store.Keep(ctx, m.cfg.Mirror, m.log)
+	cfg := m.cfg.Mirror
+	var err error
+	if cfg.Hook, err = aggregate.Keep(ctx, m.store, m.cfg.ClickHouse.Database, m.cfg.Aggregates, m.log); err != nil {
+		return err
+	}
+	keeper, err := m.store.Keep(ctx, cfg, m.log)
 	if err != nil {
 		return err
 	}

@@ -150,6 +150,9 @@ func (o *options) loaderConfig() (cfg loader.Config, err error) {
 	if _, err := change.ParseFilter(o.mirror, nil, false); err != nil {
 		return cfg, fmt.Errorf("mirror: %w", err)
 	}
+	if err := o.addAggregates(&cfg); err != nil {
+		return cfg, err
+	}
 	cfg.Retention = history.Retention{Keep: time.Duration(o.retention), RecompressAfter: time.Duration(o.recompressAfter)}
 	if o.tableRetention.String() == "none" {
 		cfg.Retention.Tables = []history.TableRetention{}

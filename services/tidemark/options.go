@@ -33,6 +33,7 @@ type options struct {
 
 	mirror                              settings.List
 	changesRetention, versionsRetention settings.Duration
+	aggregates                          []*aggregateOptions
 
 	groupNames, businessTimes  settings.List
 	autoRepair, autoHeal       bool
@@ -166,7 +167,7 @@ func (o *options) attach(cmd *cobra.Command, groups ...group) *cobra.Command {
 		for _, flags := range o.groups {
 			all.AddFlagSet(flags)
 		}
-		return settings.Load(all, settings.Blocks{"sources": o.nextSource}, os.Environ())
+		return settings.Load(all, settings.Blocks{"sources": o.nextSource, "aggregates": o.nextAggregate}, os.Environ())
 	}
 	return cmd
 }

@@ -106,7 +106,8 @@ func (k *keeper) check(run func() error) error {
 		now, exists := after[name.Table]
 		switch k.tables++; {
 		case fate.Gone:
-			if exists {
+			// MariaDB at times leaves an empty table behind when it both rebuilds and renames one.
+			if exists && (!isMariaDB() || len(now) > 0) {
 				k.report("it is said to be gone")
 			}
 		case fate.Columns == nil || !fate.Empty && fate.Values == nil:

@@ -50,12 +50,10 @@ func (a *applier) apply(ctx context.Context) (err error) {
 	if err := a.applyRows(ctx, t.Last); err != nil {
 		return err
 	}
-	if err := a.prepare(ctx); err != nil || a.cfg.Hook == nil || a.table.Storage == "" {
+	if err := a.prepare(ctx); err != nil {
 		return err
 	}
-	return a.cfg.Hook(ctx, Applied{
-		Table: a.table.clone().describe(a.store.cfg), Range: history.Range{Source: t.Source, Epoch: t.Epoch, First: t.First, Last: t.Last},
-	})
+	return a.callHook(ctx)
 }
 
 // takeCensus makes sure that history holds the task whole. If it never will, the

@@ -14,7 +14,6 @@ import (
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/clickhouse"
-	"github.com/tidemark-cdc/tidemark/services/internal/store/history"
 )
 
 const (
@@ -39,21 +38,6 @@ type Config struct {
 	// goes on without them and needs a snapshot.
 	Patience time.Duration
 	Hook     Hook
-}
-
-// Hook is called once a range is applied to a table, and before its position shows
-// that. Calls for one table come one at a time, and in order for each source; those
-// for different tables overlap. An error holds up that table, and the call is made again.
-//
-// After a crash, ranges come again and may be cut otherwise, and the table may already
-// reflect later changes. A loader that was replaced may still make a late call.
-type Hook func(context.Context, Applied) error
-
-// Applied is what a Hook is told. The range may have no change to the table, and one
-// that lies between two calls has none. Table has no Sources.
-type Applied struct {
-	Table Table
-	history.Range
 }
 
 // Keeper maintains the mirrors. It plans ledger entries into a queue for each table,
@@ -93,6 +77,7 @@ func (s *Store) Keep(ctx context.Context, cfg Config, log *zap.Logger) (*Keeper,
 	if err := st.setPatterns(cfg.Patterns); err != nil {
 		return nil, err
 	}
+	st.useHook(cfg.Hook)
 	for name := range st.tables {
 		k.unsaved[name] = true
 	}

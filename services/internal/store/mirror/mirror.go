@@ -189,6 +189,11 @@ func (st *state) describe(cfg clickhouse.Config, name change.Name) Table {
 	if t.Sources = st.positions(work); work != nil {
 		t.Trouble = work.Trouble
 	}
+	if work != nil && work.Unhooked {
+		for source := range t.Sources {
+			t.Sources[source] = Position{}
+		}
+	}
 	return t
 }
 

@@ -42,7 +42,9 @@ type head struct {
 	Patterns                  []string
 	KeepChanges, KeepVersions time.Duration
 	Sources                   map[string]*source
-	Work                      []*work `json:",omitempty"`
+	// Hooked is the last Hook.Wants.
+	Hooked map[string]uint64 `json:",omitempty"`
+	Work   []*work           `json:",omitempty"`
 }
 
 // cursor is a place between two entries of a ledger.
@@ -92,12 +94,16 @@ type work struct {
 	Name    change.Name
 	Queue   []*task `json:",omitempty"`
 	Trouble string  `json:",omitempty"`
+	// Unhooked hides the positions until the hook has had the table.
+	Unhooked bool `json:",omitempty"`
 	// Planned has the table's own cursors, while a ledger is read again for other
 	// tables or no pattern names this one.
 	Planned map[string]cursor `json:",omitempty"`
 }
 
-func (w *work) isEmpty() bool { return len(w.Queue) == 0 && w.Trouble == "" && len(w.Planned) == 0 }
+func (w *work) isEmpty() bool {
+	return len(w.Queue) == 0 && w.Trouble == "" && len(w.Planned) == 0 && !w.Unhooked
+}
 
 func (st *state) workOf(name change.Name) *work {
 	if st.work[name] == nil {

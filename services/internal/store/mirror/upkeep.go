@@ -38,7 +38,8 @@ func (k *Keeper) scheduleUpkeep(lasting, ctx context.Context) error {
 		if t.Storage == "" || t != k.state.tables[name] {
 			continue
 		}
-		if changes, versions := k.horizons(t); changes > t.ChangesFrom || versions > t.VersionsFrom || !t.hasViews(placeOf(k.store.cfg, name), found) {
+		_, hooked := k.cfg.Hook.Wants[name]
+		if changes, versions := k.horizons(t); hooked || changes > t.ChangesFrom || versions > t.VersionsFrom || !t.hasViews(placeOf(k.store.cfg, name), found) {
 			k.workerOf(name).upkeep = true
 			k.start(lasting, name)
 		}
@@ -75,6 +76,9 @@ func (a *applier) upkeep(ctx context.Context) error {
 	t := a.table
 	a.worker.prepared = 0
 	if err := a.prepare(ctx); err != nil {
+		return err
+	}
+	if err := a.callHook(ctx); err != nil {
 		return err
 	}
 	a.mu.Lock()

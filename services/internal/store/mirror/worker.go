@@ -163,7 +163,7 @@ func (a *applier) commit(done bool) {
 		a.state.tables[name], a.unsaved[name] = a.base, true
 	}
 	w := a.state.workOf(name)
-	switch {
+	switch w.Unhooked = w.Unhooked && !done; {
 	case !done:
 		w.Queue[0].Next, w.Queue[0].Statement, w.Queue[0].Reports = a.next, a.task.Statement, a.task.Reports
 		return
