@@ -88,7 +88,7 @@ func TestOnlySelectedTablesAndNoSecretsArePublished(t *testing.T) {
 	t.Parallel()
 	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{}))
 	odd := p.name + " 数据'/.."
-	p.ready(p.launch("capture", append(p.kafkaArgs(), "--source", p.mysql.SourceURL(), "--exclude", "*.private_*", "--topic-name", p.name+"=renamed")...))
+	p.ready(p.launch("capture", append(p.kafkaArgs(), "--source", p.mysql.SourceURL(), "--start", "latest", "--exclude", "*.private_*", "--topic-name", p.name+"=renamed")...))
 	p.loader()
 	p.exec("CREATE USER u IDENTIFIED BY 'hunter2'; GRANT SELECT ON *.* TO u; CREATE SERVER s FOREIGN DATA WRAPPER mysql OPTIONS (PASSWORD 'hunter2');" +
 		"CREATE TABLE private_a (v TEXT); INSERT INTO private_a VALUES ('hunter2'); CREATE TABLE t (v TEXT); INSERT INTO t VALUES ('kept');" +

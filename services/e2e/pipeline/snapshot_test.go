@@ -277,3 +277,16 @@ func TestALockedTableHoldsUpNeitherTheStreamNorOtherSnapshots(t *testing.T) {
 	locker.exec("UNLOCK TABLES")
 	p.verifyCopy()
 }
+
+func TestNoSnapshotBeginsThatCouldMissATable(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, sharedMySQL)
+	p.exec(strings.ReplaceAll(`CREATE TABLE seen (id INT PRIMARY KEY); CREATE TABLE unseen LIKE seen; INSERT INTO seen VALUES (1); CREATE USER @ IDENTIFIED BY 'pw-of-@';
+		GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO @; GRANT SELECT ON seen TO @`, "@", p.name))
+	args := append(p.kafkaArgs(), "--source", fmt.Sprintf("mysql://%s:pw-of-%[1]s@%s", p.name, p.mysql.Addr), "--include")
+	p.expectStop(p.launch("capture", append(args, p.name+".*")...), "lacks SELECT on all the tables that", "--start latest")
+	p.ready(p.launch("capture", append(args, p.name+".seen")...))
+	if all := p.awaitSnapshots(snapshotIsOver); len(all) != 1 || all[0].GetRows() != 1 {
+		t.Errorf("the snapshots are %v", all)
+	}
+}

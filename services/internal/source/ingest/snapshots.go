@@ -94,13 +94,22 @@ func (st *stream) openSnapshots(from State) error {
 		return nil
 	}
 	// Listed only now, so that a table which is missing is created later in the log.
-	names, err := st.source.server.Tables()
+	names, err := st.source.readableTables()
 	for _, name := range names {
 		if st.filter.Match(name) && wanted(name) {
 			st.queueSnapshot(name, &tidemarkv1.Snapshot{First: cp == nil, Reason: reason}).pristine = cp == nil
 		}
 	}
 	return err
+}
+
+// readableTables lists the server's tables, if snapshots can read all that are captured.
+func (s *Source) readableTables() ([]change.Name, error) {
+	names, err := s.server.Tables()
+	if err == nil {
+		err = s.server.CheckReadable(s.filter, names)
+	}
+	return names, err
 }
 
 func (s *sequencer) queueSnapshot(name change.Name, wanted *tidemarkv1.Snapshot) *task {

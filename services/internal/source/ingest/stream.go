@@ -60,7 +60,11 @@ func (s *Source) Stream(ctx context.Context, from State, sink Sink) error {
 
 // CheckStart fails unless a stream could begin, or carry on from a checkpoint.
 func (s *Source) CheckStart(ctx context.Context, from *tidemarkv1.Checkpoint) error {
-	if from == nil && (s.cfg.Start == Start{} || s.cfg.Start.Snapshot) {
+	switch {
+	case from == nil && s.cfg.Start.Snapshot:
+		_, err := s.readableTables()
+		return err
+	case from == nil && s.cfg.Start == Start{}:
 		return nil
 	}
 	st, err := s.position(ctx, State{Checkpoint: from})
