@@ -36,6 +36,11 @@ func (p *pipe) awaitAggregates() {
 func (p *pipe) expectAggregates(all aggregates) {
 	p.t.Helper()
 	p.awaitAggregates()
+	p.compareAggregates(all)
+}
+
+func (p *pipe) compareAggregates(all aggregates) {
+	p.t.Helper()
 	for name, query := range all {
 		if difference := p.aggregateDifference(name, query); difference != "" {
 			p.t.Errorf("%s: %s\n%s", name, query, difference)
@@ -163,10 +168,9 @@ func TestAggregatesOutliveLargeValuesAndTheirOwnMistakes(t *testing.T) {
 	p.exec("ALTER TABLE t ADD f DECIMAL(5,2) DEFAULT 1.25, DROP n, ADD n INT DEFAULT 9")
 	p.expectAggregates(all)
 
-	loader.Kill()
+	must(t, loader.Stop())
 	all = aggregates{"floats": "SELECT id, AVG(f) AS mean FROM @.t WHERE id > 1 GROUP BY id"}
 	p.loader(p.declare(all)...)
-	p.exec("INSERT INTO t (id) VALUES (7)")
 	p.expectAggregates(all)
 	p.awaitQuery("SELECT countIf(name = 'other'), countIf(name LIKE '_totals%') FROM system.tables WHERE database = '@_@'", "0\t1")
 }

@@ -5,13 +5,16 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/tidemark-cdc/tidemark/services/e2e/testbed"
 )
 
 var (
 	aggregateSeed   = flag.Uint64("aggregate-seed", 1, "the seed of the random workload under aggregates")
-	aggregateRounds = flag.Int("aggregate-rounds", 1, "how many times that test goes through its DDL, and kills the loader")
+	aggregateRounds = flag.Int("aggregate-rounds", 1, "how many times that test goes through its DDL, and kills or pauses the loader")
 )
 
 // orderColumns are those of the workload's tables, with the values that each takes.
@@ -54,6 +57,8 @@ func workloadAggregates() aggregates {
 	return all
 }
 
+const orderShards = 3
+
 type orderWriter struct{ *rand.Rand }
 
 func (w orderWriter) assignments(share float64) string {
@@ -69,7 +74,7 @@ func (w orderWriter) assignments(share float64) string {
 func (w orderWriter) script(statements int) string {
 	script := "SET sql_mode = '';"
 	for range statements {
-		table, id := fmt.Sprint("orders_", w.IntN(2)), w.IntN(200)
+		table, id := fmt.Sprint("orders_", w.IntN(orderShards)), w.IntN(200)
 		script += [...]string{
 			fmt.Sprintf("REPLACE INTO %s SET id = %d, %s;", table, id, w.assignments(1)),
 			fmt.Sprintf("REPLACE INTO %s SET id = %d, %s;", table, id, w.assignments(1)),
@@ -90,39 +95,59 @@ func TestAggregatesEqualMySQLsUnderRandomWritesAndKills(t *testing.T) {
 	for _, c := range orderColumns {
 		columns += ", " + c.name + " " + c.definition
 	}
-	const union = "CREATE OR REPLACE VIEW orders AS SELECT * FROM orders_0 UNION ALL SELECT * FROM orders_1;"
-	p.capture("--start", "latest", "--shards", p.name+".orders_*="+p.name+".orders")
-	p.exec("CREATE TABLE orders_0 (" + columns + ") CHARSET utf8mb4; CREATE TABLE orders_1 LIKE orders_0; CREATE TABLE log (status INT, n INT);" + union + w.script(200))
+	const union = "CREATE OR REPLACE VIEW orders AS SELECT * FROM orders_0 UNION ALL SELECT * FROM orders_1 UNION ALL SELECT * FROM orders_2;"
+	p.exec("CREATE TABLE orders_0 (" + columns + ") CHARSET utf8mb4; CREATE TABLE orders_1 LIKE orders_0; CREATE TABLE orders_2 LIKE orders_0;" +
+		"CREATE TABLE log (status INT, n INT);" + union + w.script(300))
+	p.captureAll(p.sourcesFile(p.entry("@.orders_0', '@.orders_1', '@.log"), p.sibling("second", p.mysql).entry("@.orders_2")),
+		"--start", "snapshot", "--shards", p.name+".orders_*="+p.name+".orders")
 	all := workloadAggregates()
 	args := p.declare(all)
-	loader := p.loader(args...)
-	onBoth := func(clauses string) func() {
+	loader, j := p.loader(args...), p.quality()
+	alter := func(clauses string) func() {
 		return func() {
-			p.exec("SET sql_mode = 'STRICT_ALL_TABLES'; ALTER TABLE orders_0 " + clauses + ";" + w.script(20) +
-				"SET sql_mode = 'STRICT_ALL_TABLES'; ALTER TABLE orders_1 " + clauses + ";" + union)
+			for shard := range orderShards {
+				p.exec(fmt.Sprintf("SET sql_mode = 'STRICT_ALL_TABLES'; ALTER TABLE orders_%d %s; %s", shard, clauses, w.script(20)))
+			}
+			p.exec(union)
 		}
 	}
 	upheavals := []func(){
 		func() { p.exec("TRUNCATE orders_1") },
-		onBoth("MODIFY n BIGINT, MODIFY price DECIMAL(14,3)"),
-		func() { p.exec("RENAME TABLE orders_0 TO orders_2, orders_1 TO orders_0, orders_2 TO orders_1") },
-		onBoth("DROP big, ADD big BIGINT UNSIGNED DEFAULT 77"),
+		alter("MODIFY n BIGINT, MODIFY price DECIMAL(14,3), DROP big, ADD big BIGINT UNSIGNED DEFAULT 77"),
+		func() { p.exec("RENAME TABLE orders_0 TO spare, orders_1 TO orders_0, spare TO orders_1") },
 		func() { p.exec("DROP TABLE orders_0; CREATE TABLE orders_0 LIKE orders_1; TRUNCATE log") },
+		// These have the tables read again, and the rows that are gone removed.
+		func() {
+			p.exec("SET binlog_format = STATEMENT; UPDATE orders_1 SET n = 1 WHERE id < 99; DELETE FROM orders_2 WHERE id % 3 = 0; DELETE FROM log WHERE n = 1")
+		},
 	}
+	var paused *testbed.Service
 	for round := range *aggregateRounds {
 		fatal := w.IntN(len(upheavals))
 		for step, upheaval := range upheavals {
 			p.exec(w.script(60))
-			upheaval()
+			if upheaval(); paused != nil && step == fatal {
+				must(t, paused.Signal(syscall.SIGCONT))
+			}
 			if p.exec(w.script(60)); step == fatal {
 				time.Sleep(time.Duration(w.IntN(1500)) * time.Millisecond)
-				loader.Kill()
+				if paused != nil {
+					paused.Kill()
+					paused = nil
+				}
+				if round%2 == 1 {
+					paused = loader
+					must(t, paused.Signal(syscall.SIGSTOP))
+				} else {
+					loader.Kill()
+				}
 				loader = p.loader(args...)
 			}
 			if step%2 == 1 {
 				continue
 			}
-			if p.expectAggregates(all); t.Failed() {
+			j.awaitHealed("@.*", "&stage=mirror")
+			if p.compareAggregates(all); t.Failed() {
 				t.Fatalf("that was in round %d, after step %d", round, step)
 			}
 		}
