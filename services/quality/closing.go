@@ -14,15 +14,16 @@ import (
 )
 
 // closeHealed stores what snapshots have done for incidents. Every replica comes to the same result.
-func (q *quality) closeHealed(ctx context.Context) error {
-	if len(q.healedIncidents()) == 0 {
+func (q *quality) closeHealed(ctx context.Context, acknowledgedToo bool) error {
+	decide := func() []*tidemarkv1.Incident { return q.healedIncidents(acknowledgedToo) }
+	if len(decide()) == 0 {
 		return nil
 	}
-	return q.incidents.revise(ctx, q.healedIncidents)
+	return q.incidents.revise(ctx, decide)
 }
 
 // healedIncidents returns changed copies. It changes one incident of a table at a time, as the next may merge with it.
-func (q *quality) healedIncidents() []*tidemarkv1.Incident {
+func (q *quality) healedIncidents(acknowledgedToo bool) []*tidemarkv1.Incident {
 	q.mu.RLock()
 	defer q.mu.RUnlock()
 	view := q.incidents.view.Load()
@@ -33,7 +34,8 @@ func (q *quality) healedIncidents() []*tidemarkv1.Incident {
 	done := map[sourceTable]bool{}
 	for _, i := range view.standing {
 		s, key := q.source(i.GetSource()), sourceTable{i.GetSource(), audit.NameOf(i)}
-		if !isHealable(i) || done[key] || s == nil || !s.current || at(s.published.checkpoint).before(needOf(i)) || reach(s.published.checkpoint) < int64(micros(i.GetLastTime())) {
+		if !isHealable(i) || i.GetState() != stateOpen && !acknowledgedToo || done[key] || s == nil || !s.current ||
+			at(s.published.checkpoint).before(needOf(i)) || reach(s.published.checkpoint) < int64(micros(i.GetLastTime())) {
 			continue
 		}
 		switch c := q.cureOf(s, i, nil); {

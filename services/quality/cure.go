@@ -3,6 +3,7 @@ package quality
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
@@ -70,8 +71,8 @@ func (s *source) cure(i *tidemarkv1.Incident, shard change.Name) cure {
 			return cure{state: cured, shard: shard, end: sweep.GetEnd()}
 		}
 	}
-	if r.GetAbsent() != nil && s.shapes[shard] == nil {
-		return cure{state: cured, shard: shard, end: r.GetAbsent()}
+	if absent := s.absence(shard); absent != nil {
+		return cure{state: cured, shard: shard, end: absent}
 	}
 	if c.snapshot != nil {
 		return c
@@ -161,6 +162,9 @@ func (q *quality) explain(s *source, i *tidemarkv1.Incident, c cure) obstacle {
 		o = obstacle{reason: "it is being healed"}
 	case c.state == unasked:
 		o = s.awaiting("it is being healed: %s is to be read again", c.shard)
+		if until := restsUntil(s.readings[c.shard]); time.Until(until) > shortestRest {
+			o.reason += "; it rests from its last healing until " + until.UTC().Format(time.RFC3339)
+		}
 	case c.snapshot.GetEndedAt() != 0:
 		o = s.sweeping(s.readings[c.shard])
 	default:

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// requestPrefix marks the ids of quality's own requests, and healingPrefix the reasons of its snapshots.
+	// requestPrefix marks the ids of quality's own requests, and healingPrefix the reasons of its snapshots for incidents.
 	requestPrefix = "quality-"
 	healingPrefix = "healing "
 
@@ -30,6 +30,9 @@ const (
 	// askAgainAfter is for a request that was lost. One that is still pending is not doubled.
 	askAgainAfter    = 30 * time.Second
 	shardsPerRequest = 500
+
+	// acknowledgedEvery spaces out the looks at acknowledged incidents, which pile up and withhold nothing.
+	acknowledgedEvery = 30
 
 	leaderTerm = 4 * time.Second
 	maxJobs    = 4
@@ -43,6 +46,7 @@ type healer struct {
 	q       *quality
 	lasting context.Context
 	replica string
+	steps   int
 	// leads was last asked at led.
 	leads bool
 	led   time.Time
@@ -55,8 +59,8 @@ type healer struct {
 }
 
 type askedFor struct {
-	lastNumber uint64
-	at         time.Time
+	last position
+	at   time.Time
 }
 
 type failure struct {
@@ -77,22 +81,24 @@ type jobKey struct {
 
 // wish is a shard that needs a snapshot.
 type wish struct {
-	source     *source
-	shard      change.Name
-	lastNumber uint64
-	reason     string
+	source *source
+	shard  change.Name
+	// last has the present epoch, and the number of the shard's last snapshot.
+	last   position
+	reason string
 }
 
 func newHealer(lasting context.Context, q *quality) *healer {
 	return &healer{q: q, lasting: lasting, replica: rand.Text(), asked: map[sourceTable]askedFor{}, running: map[jobKey]context.CancelFunc{}, failed: map[jobKey]failure{}}
 }
 
-func isHealing(r *tidemarkv1.Reading) bool {
-	return strings.HasPrefix(r.GetSnapshot().GetReason(), healingPrefix)
+func isHealing(snapshot *tidemarkv1.Snapshot) bool {
+	return strings.HasPrefix(snapshot.GetReason(), healingPrefix)
 }
 
 func (h *healer) step(ctx context.Context) error {
-	if err := errors.Join(h.q.readHealings(ctx), h.q.closeHealed(ctx)); err != nil {
+	h.steps++
+	if err := errors.Join(h.q.readHealings(ctx), h.q.closeHealed(ctx, h.steps%acknowledgedEvery == 0)); err != nil {
 		return err
 	}
 	wishes, jobs := h.due()
@@ -131,18 +137,20 @@ func (h *healer) due() (wishes []wish, jobs []job) {
 	defer q.mu.RUnlock()
 	maps.DeleteFunc(h.asked, func(_ sourceTable, a askedFor) bool { return time.Since(a.at) > askAgainAfter })
 	for _, s := range q.sources {
-		if q.staleness() != nil || !s.current || s.published.retired() != 0 {
+		if q.staleness() != nil || !s.current {
 			continue
 		}
 		jobs = append(jobs, q.dueCompletions(s)...)
-		if s.paused() {
+		if s.paused() || s.published.retired() != 0 {
 			continue
 		}
 		jobs = append(jobs, q.dueSweeps(s)...)
 		for shard, reason := range q.wanted(s) {
 			r := s.readings[shard]
-			if a, asked := h.asked[sourceTable{s.name, shard}]; (!asked || a.lastNumber != r.GetLastNumber()) && isRested(r) {
-				wishes = append(wishes, wish{s, shard, r.GetLastNumber(), reason})
+			last := position{s.published.checkpoint.GetEpoch(), r.GetLastNumber()}
+			busy := len(r.GetPending()) > 0 || unswept(r) != nil && r.GetRefusal() == ""
+			if !busy && h.asked[sourceTable{s.name, shard}].last != last && time.Now().After(restsUntil(r)) {
+				wishes = append(wishes, wish{s, shard, last, reason})
 			}
 		}
 	}
@@ -171,18 +179,15 @@ func (q *quality) wanted(s *source) map[change.Name]string {
 	return reasons
 }
 
-// isRested reports whether a shard may be read again.
-func isRested(r *tidemarkv1.ShardReadings) bool {
+// restsUntil returns when a shard may be healed again, which is zero if its last snapshot was no healing.
+func restsUntil(r *tidemarkv1.ShardReadings) time.Time {
 	last := lastDone(r)
-	if len(r.GetPending()) > 0 || unswept(r) != nil && r.GetRefusal() == "" {
-		return false
-	}
-	if !isHealing(last) {
-		return true
+	if !isHealing(last.GetSnapshot()) {
+		return time.Time{}
 	}
 	sweep := last.GetSweep()
 	took := time.Duration(last.GetEndedAt()-last.GetBeganAt()+sweep.GetEndedAt()-sweep.GetBeganAt()) * time.Microsecond
-	return time.Since(time.UnixMicro(max(last.GetEndedAt(), sweep.GetEndedAt()))) >= max(shortestRest, restFactor*took)
+	return time.UnixMicro(max(last.GetEndedAt(), sweep.GetEndedAt())).Add(max(shortestRest, restFactor*took))
 }
 
 // ask names each request by its shards and their last snapshots, so that asking twice is asking once.
@@ -198,14 +203,14 @@ func (h *healer) ask(ctx context.Context, wishes []wish) error {
 			request, digest := &tidemarkv1.SnapshotRequest{Reason: key[1]}, xxh3.New()
 			for _, w := range some {
 				request.Shards = append(request.Shards, tableName(w.shard))
-				fmt.Fprintf(digest, "%q %q %d ", w.shard.Database, w.shard.Table, w.lastNumber)
+				fmt.Fprintf(digest, "%q %q %v ", w.shard.Database, w.shard.Table, w.last)
 			}
 			request.Id = fmt.Sprintf("%ssnapshot-%016x", requestPrefix, digest.Sum64())
 			if err := control.Ask(ctx, h.q.client, h.q.cfg.Kafka.Namespace, key[0], request); err != nil {
 				return err
 			}
 			for _, w := range some {
-				h.asked[sourceTable{key[0], w.shard}] = askedFor{w.lastNumber, time.Now()}
+				h.asked[sourceTable{key[0], w.shard}] = askedFor{w.last, time.Now()}
 			}
 		}
 	}

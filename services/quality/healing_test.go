@@ -81,7 +81,7 @@ func (c *scene) snapshot(number, begin, end uint64) {
 	c.t.Helper()
 	c.report(end, &tidemarkv1.Snapshot{Number: number, State: finished, QueuedTime: int64(begin), BeginGsn: begin, BeginTime: int64(begin), EndGsn: end, EndTime: int64(end)})
 	c.s.settle(c.s.readings[named("db.t")], &tidemarkv1.Sweep{Epoch: 1, Number: number, End: &tidemarkv1.Point{Epoch: 1, Gsn: end, Time: int64(end)}})
-	c.store(c.healedIncidents()...)
+	c.store(c.healedIncidents(true)...)
 }
 
 func TestOnlyASnapshotThatBeganAfterAnIncidentHealsIt(t *testing.T) {

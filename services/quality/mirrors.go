@@ -110,7 +110,7 @@ func (m *mirrors) wanted(s *source) map[change.Name]string {
 	for _, t := range m.held {
 		for _, shard := range t.Shards {
 			if shard.Source == s.name && needsSnapshot(shard) && m.isFresh() && m.need(s, t, shard) == unasked {
-				reasons[shard.Name] = healingPrefix + "a mirror that lacks the table's rows or some of their values"
+				reasons[shard.Name] = "its mirror lacks the table's rows or some of their values"
 			}
 		}
 	}
@@ -130,7 +130,7 @@ func (m *mirrors) need(s *source, t *mirror.Table, shard mirror.Shard) cureState
 		return cancelled
 	case s.published.retired() != 0, !s.captures(shard.Name):
 		return stuck
-	case r.GetAbsent() != nil && s.shapes[shard.Name] == nil:
+	case s.absence(shard.Name) != nil:
 		return cured // once the mirror has come to the table's end
 	default:
 		return unasked
@@ -144,7 +144,7 @@ func (q *quality) obstacleOf(t *mirror.Table) (found *obstacle) {
 	}
 	for _, shard := range t.Shards {
 		s := q.source(shard.Source)
-		if !needsSnapshot(shard) || found != nil && found.needsOperator {
+		if !needsSnapshot(shard) || found != nil && found.needsOperator || s != nil && shard.Definition == nil && s.absence(shard.Name) != nil {
 			continue
 		}
 		found = &obstacle{reason: fmt.Sprintf("the mirror of %s needs a snapshot of %s on source %s", t.Name, shard.Name, shard.Source)}
@@ -218,8 +218,9 @@ func (m *mirrors) watermarkOf(s *source, tables []change.Name) change.Micros {
 // heldMirrors needs the service's lock.
 func (q *quality) heldMirrors() (held []*tidemarkv1.HeldMirror) {
 	for _, t := range q.mirrors.held {
-		o := q.obstacleOf(t)
-		held = append(held, &tidemarkv1.HeldMirror{Database: t.Name.Database, Table: t.Name.Table, Reason: o.reason, NeedsOperator: o.needsOperator})
+		if o := q.obstacleOf(t); o != nil {
+			held = append(held, &tidemarkv1.HeldMirror{Database: t.Name.Database, Table: t.Name.Table, Reason: o.reason, NeedsOperator: o.needsOperator})
+		}
 	}
 	return held
 }

@@ -78,6 +78,14 @@ func (s *source) readingsOf(shard change.Name) *tidemarkv1.ShardReadings {
 	return s.readings[shard]
 }
 
+// absence returns where a snapshot found that a table is gone, or nil if it may exist.
+func (s *source) absence(shard change.Name) *tidemarkv1.Point {
+	if s.shapes[shard] != nil {
+		return nil
+	}
+	return s.readings[shard].GetAbsent()
+}
+
 // file keeps unfinished up to date after a change to a shard's readings.
 func (s *source) file(r *tidemarkv1.ShardReadings) {
 	if shard := audit.NameOf(r.GetShard()); len(r.GetPending()) > 0 || unswept(r) != nil {
@@ -132,7 +140,7 @@ func (e entry) cancelledByOperator() map[change.Name]bool {
 func (s *source) isFirst(report *tidemarkv1.Snapshot) bool {
 	shard := audit.NameOf(report.GetShard())
 	r := s.readings[shard]
-	broughtIn := len(r.GetDone()) == 0 && len(s.periods) > 1 && !s.periods[len(s.periods)-2].filter.Match(shard)
+	broughtIn := len(r.GetDone()) == 0 && !isHealing(report) && len(s.periods) > 1 && !s.periods[len(s.periods)-2].filter.Match(shard)
 	return report.GetFirst() || r.GetUnread() || broughtIn
 }
 
@@ -214,7 +222,7 @@ func (s *source) noteReport(e entry, r *tidemarkv1.ShardReadings, report *tidema
 			reading.BeganAt = old.GetBeganAt()
 		}
 	}
-	r.Pending, r.LastNumber, r.Absent = slices.DeleteFunc(r.GetPending(), same), max(r.GetLastNumber(), report.GetNumber()), nil
+	r.Pending, r.LastNumber, r.Absent = slices.DeleteFunc(r.GetPending(), same), report.GetNumber(), nil
 	switch state := report.GetState(); {
 	case state == tidemarkv1.Snapshot_STATE_DONE:
 		reading.EndedAt = e.GetPublished()
@@ -251,7 +259,7 @@ func (s *source) noteDone(r *tidemarkv1.ShardReadings, reading *tidemarkv1.Readi
 // withholding those instants. Failing that, the second stands in for the first.
 func forgetOne(done []*tidemarkv1.Reading) []*tidemarkv1.Reading {
 	for i, r := range done[:len(done)/2] {
-		if isHealing(r) && !r.GetFirst() {
+		if isHealing(r.GetSnapshot()) && !r.GetFirst() {
 			return slices.Delete(done, i, i+1)
 		}
 	}

@@ -151,7 +151,7 @@ func (s *source) sweeping(r *tidemarkv1.ShardReadings) obstacle {
 	if keepsRefusing(r) {
 		return obstacle{fmt.Sprintf("the rows that are gone from %s cannot be removed: %s; mend that and run `tidemark snapshot %[1]s`", shard, r.GetRefusal()), true}
 	}
-	return s.awaiting("the snapshot of %s is done, and the rows that are gone are being removed, for which the loader must run", shard)
+	return s.awaiting("the snapshot of %s is done, and the rows that are gone are being removed, which needs history to be loaded and whole", shard)
 }
 
 // keepsRefusing reports whether new snapshots have not helped capture to remove rows.

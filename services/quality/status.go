@@ -80,7 +80,7 @@ func (q *quality) tableStatus(name change.Name, open []*tidemarkv1.Incident) *ti
 		status.Stages = append(status.Stages, builtInStages[0].status(s, change.Micros(published.GetLastTime()), &name))
 		for _, st := range stages {
 			watermark := min(st.watermarkOf(feed{source: s}, []change.Name{name}), q.beforeSnapshots(s, name))
-			if t := q.mirrors.byName[name]; st.name == stageMirror && (t == nil || slices.ContainsFunc(t.Shards, needsSnapshot)) {
+			if t := q.mirrors.byName[name]; st.name == stageMirror && (t == nil || t.Trouble == "" && q.obstacleOf(t) != nil) {
 				watermark = 0
 			}
 			for _, i := range open {

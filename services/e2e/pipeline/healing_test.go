@@ -108,7 +108,7 @@ func TestHealingSaysWhatStaysUnproved(t *testing.T) {
 	must(t, p.topicDiffers(p.name))
 	p.expectQuery("SELECT op, shard_table, count() FROM @.history WHERE table = 't' AND op IN ('SNAPSHOT', 'DELETE') GROUP BY ALL ORDER BY op", "DELETE\tt_0\t2\nSNAPSHOT\tt_0\t18")
 	p.expectQuery("SELECT before FROM @.history WHERE op = 'DELETE' AND table = 't' AND key = '[\"1\"]'", `{"id":"1","p":"1","v":"a/\\"\\\\1"}`)
-	if answer.GetUnprovedCount() != 1 || len(answer.GetExceptions()) > 0 || held.GetHeldBy() != answer.GetUnproved()[0].GetIncident() || held.GetUnfinishedSnapshots() != 1 {
+	if answer.GetUnprovedCount() != 1 || len(answer.GetExceptions()) > 0 || held.GetUnfinishedSnapshots() != 1 {
 		t.Fatalf("the cursor was %v, and the answer is %v", held, answer)
 	}
 	stretch := answer.GetUnproved()[0]
@@ -244,9 +244,10 @@ func TestGapsHealThemselves(t *testing.T) {
 	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{Stock: true}))
 	p.threeRows("old")
 	capture := p.capture("--start", "snapshot")
-	p.loader()
+	p.loader("--mirror", "*.old,*.*dropped*")
 	j := p.quality()
-	p.threeRows("t", "dropped")
+	p.threeRows("t", "dropped", "dropped_before")
+	p.exec("DROP TABLE dropped_before")
 	j.await("ready", "*", time.Now(), "")
 	// No standing acknowledgement covers a gap.
 	j.command(0, "incidents", "acknowledge", "--table", "*.*", "--standing", "--reason", "all is well")
@@ -260,6 +261,8 @@ func TestGapsHealThemselves(t *testing.T) {
 	j.awaitHealed("@.*", "")
 	must(t, p.topicDiffers(p.name, "old", "t", "born"))
 	j.expect("needs_operator", "t", inside, "", "stay unproved")
+	j.awaitHealed("@.old&table=@.dropped*", "&stage=mirror")
+	p.expectQuery("SELECT v FROM @_@.old ORDER BY id", "a\nmissed\nc")
 
 	// The rows that are gone from a new epoch were last seen in the one before.
 	epoch := last(p.awaitCapture()).GetEpoch()
@@ -315,7 +318,7 @@ func TestRowsThatHistoryHasForgottenAreNotCalledHealed(t *testing.T) {
 	must(t, p.topicDiffers(p.name, "mirrored"))
 	answer := j.awaitReason("needs_operator", "bare", time.Now(), "&stage=kafka", "older rows that are gone cannot be named")
 	eventually(t, func() error { return hasPhrase(j.command(0, "incidents"), "note: it is healed only in part") })
-	if i := answer.GetIncidents()[0]; i.GetState() != "open" || p.topicDiffers(p.name, "bare") == nil || len(p.snapshotsDone()["bare"]) != 1 {
+	if i := answer.GetIncidents()[0]; i.GetState() != "open" || j.cursor().GetHeldBy() != i.GetId() || p.topicDiffers(p.name, "bare") == nil || len(p.snapshotsDone()["bare"]) != 1 {
 		t.Errorf("the incident is %v", i)
 	}
 }
