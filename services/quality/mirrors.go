@@ -144,7 +144,14 @@ func (q *quality) obstacleOf(t *mirror.Table) (found *obstacle) {
 	}
 	for _, shard := range t.Shards {
 		s := q.source(shard.Source)
-		if !needsSnapshot(shard) || found != nil && found.needsOperator || s != nil && shard.Definition == nil && s.absence(shard.Name) != nil {
+		if s != nil && s.absence(shard.Name) != nil {
+			// With no definition it has no rows, and is known only from the snapshot that looked for it.
+			if found == nil && shard.Definition != nil {
+				found = &obstacle{reason: fmt.Sprintf("the mirror of %s has yet to drop %s, which source %s no longer has", t.Name, shard.Name, s.name)}
+			}
+			continue
+		}
+		if !needsSnapshot(shard) || found != nil && found.needsOperator {
 			continue
 		}
 		found = &obstacle{reason: fmt.Sprintf("the mirror of %s needs a snapshot of %s on source %s", t.Name, shard.Name, shard.Source)}

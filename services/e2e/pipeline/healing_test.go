@@ -263,6 +263,9 @@ func TestGapsHealThemselves(t *testing.T) {
 	j.expect("needs_operator", "t", inside, "", "stay unproved")
 	j.awaitHealed("@.old&table=@.dropped*", "&stage=mirror")
 	p.expectQuery("SELECT v FROM @_@.old ORDER BY id", "a\nmissed\nc")
+	if p.query("EXISTS @_@.dropped") == "1" {
+		p.expectQuery("SELECT count() FROM @_@.dropped", "0")
+	}
 
 	// The rows that are gone from a new epoch were last seen in the one before.
 	epoch := last(p.awaitCapture()).GetEpoch()
