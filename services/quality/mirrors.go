@@ -147,7 +147,7 @@ func (q *quality) obstacleOf(t *mirror.Table) (found *obstacle) {
 		if s != nil && s.absence(shard.Name) != nil {
 			// With no definition it has no rows, and is known only from the snapshot that looked for it.
 			if found == nil && shard.Definition != nil {
-				found = &obstacle{reason: fmt.Sprintf("the mirror of %s has yet to drop %s, which source %s no longer has", t.Name, shard.Name, s.name)}
+				found = &obstacle{reason: fmt.Sprintf("the mirror of %s has yet to drop %s, which source %s no longer has; capture lists its tables at each start and hourly", t.Name, shard.Name, s.name)}
 			}
 			continue
 		}

@@ -261,10 +261,13 @@ func TestGapsHealThemselves(t *testing.T) {
 	j.awaitHealed("@.*", "")
 	must(t, p.topicDiffers(p.name, "old", "t", "born"))
 	j.expect("needs_operator", "t", inside, "", "stay unproved")
-	j.awaitHealed("@.old&table=@.dropped*", "&stage=mirror")
+	j.awaitHealed("@.old&table=@.dropped_before", "&stage=mirror")
 	p.expectQuery("SELECT v FROM @_@.old ORDER BY id", "a\nmissed\nc")
-	if p.query("EXISTS @_@.dropped") == "1" {
-		p.expectQuery("SELECT count() FROM @_@.dropped", "0")
+	holdsRows := func() bool {
+		return p.query("EXISTS @_@.dropped") == "1" && p.query("SELECT count() FROM @_@.dropped") != "0"
+	}
+	if answer, err := j.ask("dropped", time.Now(), "&stage=mirror&wait=1s"); err != nil || answer.GetReady() && holdsRows() {
+		t.Errorf("a mirror that holds a dropped table gets %v, %v", answer, err)
 	}
 
 	// The rows that are gone from a new epoch were last seen in the one before.
@@ -274,6 +277,9 @@ func TestGapsHealThemselves(t *testing.T) {
 	p.capture("--abandon-epoch", fmt.Sprint(epoch))
 	j.awaitHealed("@.*", "")
 	must(t, p.topicDiffers(p.name, "old", "t", "born"))
+	if j.awaitHealed("@.dropped", "&stage=mirror"); holdsRows() {
+		t.Error("the mirror still holds a dropped table")
+	}
 }
 
 func TestGoneRowsAreFollowedThroughDDL(t *testing.T) {
