@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"net/http"
 	"path/filepath"
+	"runtime"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -57,6 +57,12 @@ var (
 		"snapshot.locking.mode":   "none",
 		"schema.history.internal": "io.debezium.storage.file.history.FileSchemaHistory",
 	}
+
+	// debeziumSnapshot overrides those. Its rows are streamed from the server by default.
+	debeziumSnapshot = map[string]string{
+		"snapshot.mode":        "initial",
+		"snapshot.max.threads": strconv.Itoa(runtime.NumCPU()),
+	}
 )
 
 func drainDebezium(ctx context.Context, t *trial) (result, error) {
@@ -68,7 +74,7 @@ func drainDebezium(ctx context.Context, t *trial) (result, error) {
 	// One partition each gives the producer its largest batches.
 	var topics []string
 	for table := range tables {
-		topics = append(topics, fmt.Sprintf("%s.%s.sbtest%d", t.namespace, database, table+1))
+		topics = append(topics, t.namespace+"."+tableName(table))
 	}
 	if _, err := kadm.NewClient(t.broker.client).CreateTopics(ctx, 1, 1, nil, topics...); err != nil {
 		return result{}, err
@@ -130,6 +136,10 @@ func (w *connectWorker) startConnector(ctx context.Context, t *trial) error {
 		"schema.history.internal.file.filename": filepath.Join(t.dir, "schema-history"),
 	}
 	maps.Copy(config, debeziumConnector)
+	if t.source.isSnapshot() {
+		maps.Copy(config, debeziumSnapshot)
+		return w.call(ctx, http.MethodPost, "/connectors", object{"name": "bench", "config": config})
+	}
 	err := w.call(ctx, http.MethodPost, "/connectors", object{"name": "bench", "config": config, "initial_state": "STOPPED"})
 	if err != nil {
 		return err

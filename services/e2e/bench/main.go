@@ -24,6 +24,7 @@ import (
 const (
 	oltp      = "oltp"
 	bulk      = "bulk"
+	snapshot  = "snapshot"
 	latency   = "latency"
 	sortKey   = "sortkey"
 	readiness = "readiness"
@@ -34,16 +35,18 @@ const (
 	captureSide  = "capture"
 	minimalSide  = "minimal"
 	historySide  = "history"
+	mirrorSide   = "mirror"
 	storageSide  = "storage"
 )
 
-// drainers has the sides that are timed. Each reads the whole binlog once.
+// drainers has the sides that are timed. Each reads the whole binlog, or every table, once.
 var drainers = map[string]func(context.Context, *trial) (result, error){
 	rawSide:      drainRaw,
 	debeziumSide: drainDebezium,
 	captureSide:  drainCapture,
 	minimalSide:  drainCapture,
 	historySide:  drainIntoHistory,
+	mirrorSide:   drainIntoMirror,
 	printingSide: drainByPrinting,
 	importSide:   drainByImport,
 }
@@ -94,10 +97,11 @@ func main() {
 
 func parseFlags() options {
 	o := options{tidemarkArgs: map[string][]string{}}
-	choiceFlag(&o.workloads, "workloads", "what to measure", oltp, bulk, latency, sortKey, readiness, importing)
+	choiceFlag(&o.workloads, "workloads", "what to measure", oltp, bulk, snapshot, latency, sortKey, readiness, importing)
 	choiceFlag(&o.sides, "sides", "who drains the binlogs (minimal is capture of the same load logged with minimal metadata; "+
-		"history is capture and loader into ClickHouse; storage weighs history after recompression)",
-		rawSide, debeziumSide, captureSide, minimalSide, historySide, storageSide)
+		"history is capture and loader into ClickHouse; mirror adds mirrors; storage weighs history after recompression; "+
+		"the snapshot has only the first three)",
+		rawSide, debeziumSide, captureSide, minimalSide, historySide, mirrorSide, storageSide)
 	flag.IntVar(&o.runs, "runs", 3, "runs of each side, of which the median is reported")
 	flag.Float64Var(&o.scale, "scale", 1, "size of the binlogs: 1 is 1M OLTP changes and 2M bulk rows")
 	flag.BoolVar(&o.cache, "cache", true, "keep generated binlogs in the user's cache folder, and reuse them")
@@ -166,24 +170,28 @@ func (b *bench) measure(ctx context.Context, workload string) error {
 	case sortKey:
 		return b.inTrial(ctx, nil, func(t *trial) error { return compareSortKeys(ctx, t) })
 	}
+	sides := b.sides
+	if workload == snapshot {
+		sides = slices.DeleteFunc(slices.Clone(sides), func(side string) bool { return side != rawSide && side != debeziumSide && side != captureSide })
+	}
 	source, err := b.openSource(ctx, workload, fullMetadata)
 	if err != nil {
 		return err
 	}
 	defer source.close()
-	if slices.Contains(b.sides, minimalSide) {
+	if slices.Contains(sides, minimalSide) {
 		if source.minimal, err = b.openSource(ctx, workload, minimalMetadata); err != nil {
 			return err
 		}
 		defer source.minimal.close()
 	}
 
-	if err := b.rehearse(ctx, source); err != nil {
+	if err := b.rehearse(ctx, source, sides); err != nil {
 		return err
 	}
 	// Sides take turns, so that a slow spell of the machine falls on all alike.
 	for run := range b.runs {
-		for _, side := range b.sides {
+		for _, side := range sides {
 			if side == storageSide {
 				continue
 			}
@@ -193,7 +201,7 @@ func (b *bench) measure(ctx context.Context, workload string) error {
 			}
 			log.Printf("%s, %s, run %d of %d: %.0f changes/s", workload, side, run+1, b.runs, r.rate)
 			b.report.add(source.binlog, side, r)
-			if run == b.runs-1 && b.profileDir != "" && (side == captureSide || side == historySide) {
+			if run == b.runs-1 && b.profileDir != "" && (side == captureSide || side == historySide || side == mirrorSide) {
 				if _, err := b.drain(ctx, source, side, r.withStartUp); err != nil {
 					return err
 				}
@@ -208,8 +216,8 @@ func (b *bench) measure(ctx context.Context, workload string) error {
 
 // rehearse runs each side unreported, until the broker's JVM has compiled the
 // paths that its records take. A broker in service has long done so.
-func (b *bench) rehearse(ctx context.Context, source *source) error {
-	for _, side := range b.sides {
+func (b *bench) rehearse(ctx context.Context, source *source, sides []string) error {
+	for _, side := range sides {
 		for spent := time.Duration(0); spent < b.rehearsal && side != storageSide && side != rawSide; {
 			log.Printf("%s, %s: rehearsing", source.binlog.Workload, side)
 			r, err := b.drain(ctx, source, side, 0)

@@ -7,18 +7,24 @@ import (
 	"fmt"
 	"hash/crc32"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/client"
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tidemark-cdc/tidemark/services/e2e/testbed"
+	platform "github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 )
 
 // drainRaw reads the binlog's packets and checks their checksums, decoding
 // nothing. No reader of the replication protocol can be much faster.
 func drainRaw(ctx context.Context, t *trial) (result, error) {
+	if t.source.isSnapshot() {
+		return drainBySelecting(ctx, t)
+	}
 	launched := time.Now()
 	conn, err := client.ConnectWithContext(ctx, t.source.Addr, testbed.CaptureUser, t.source.CapturePassword, "", stallLimit)
 	if err != nil {
@@ -38,13 +44,8 @@ func drainRaw(ctx context.Context, t *trial) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	r := result{elapsed: time.Since(began), withStartUp: time.Since(launched)}
-	r.rate = float64(t.source.binlog.Changes) / r.elapsed.Seconds()
-	if r.usage, err = usageSince(pids, before); err != nil {
-		return result{}, err
-	}
-	r.usage[rawSide] = testbed.Usage{CPU: r.usage[rawSide].CPU} // our peak memory is not the dump's
-	return r, expectCount("row events", rowEvents, t.source.binlog.RowEvents)
+	r, err := t.rawResult(launched, began, pids, before)
+	return r, errors.Join(err, expectCount("row events", rowEvents, t.source.binlog.RowEvents))
 }
 
 func requestDump(conn *client.Conn) error {
@@ -81,4 +82,55 @@ func readDump(conn *client.Conn) (rowEvents int64, err error) {
 			rowEvents++
 		}
 	}
+}
+
+// drainBySelecting selects all the tables at once, each in one statement, and only counts the rows.
+func drainBySelecting(ctx context.Context, t *trial) (result, error) {
+	pids := map[string]int{rawSide: os.Getpid(), "mysqld": t.source.PID()}
+	before, err := usageOf(pids)
+	if err != nil {
+		return result{}, err
+	}
+	began := time.Now()
+	var rows atomic.Int64
+	var readers errgroup.Group
+	for table := range tables {
+		readers.Go(func() error {
+			count, err := countSelected(ctx, t.source, tableName(table))
+			rows.Add(count)
+			return err
+		})
+	}
+	if err := readers.Wait(); err != nil {
+		return result{}, err
+	}
+	r, err := t.rawResult(began, began, pids, before)
+	return r, errors.Join(err, expectCount("rows", rows.Load(), t.source.binlog.Changes))
+}
+
+func countSelected(ctx context.Context, s *source, table string) (rows int64, err error) {
+	conn, err := platform.Connect(ctx, platform.Config{Address: s.Addr, User: testbed.CaptureUser, Password: s.CapturePassword})
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close()
+	selected, err := conn.Select("SELECT * FROM "+table, stallLimit)
+	if err != nil {
+		return 0, err
+	}
+	for ; ; rows++ {
+		if row, err := selected.Next(); row == nil {
+			return rows, err
+		}
+	}
+}
+
+func (t *trial) rawResult(launched, began time.Time, pids map[string]int, before map[string]testbed.Usage) (r result, err error) {
+	r = result{elapsed: time.Since(began), withStartUp: time.Since(launched)}
+	r.rate = float64(t.source.binlog.Changes) / r.elapsed.Seconds()
+	if r.usage, err = usageSince(pids, before); err != nil {
+		return result{}, err
+	}
+	r.usage[rawSide] = testbed.Usage{CPU: r.usage[rawSide].CPU} // our peak memory is not the reader's
+	return r, nil
 }

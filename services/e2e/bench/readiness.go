@@ -48,15 +48,13 @@ func generateFleet(ctx context.Context, dir string, tables int) error {
 	for i := range tables {
 		_, err := server.DB.ExecContext(ctx, fmt.Sprintf(`CREATE TABLE %[1]s (id INT PRIMARY KEY AUTO_INCREMENT, k INT, c CHAR(120), pad CHAR(60));
 			INSERT INTO %[1]s (k, c, pad) WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %[2]d)
-			SELECT RAND() * 1e6, LEFT(SHA2(RAND(), 512), 120), LEFT(SHA2(RAND(), 256), 60) FROM n`, fleetTable(i), rowsPerTable))
+			SELECT RAND() * 1e6, LEFT(SHA2(RAND(), 512), 120), LEFT(SHA2(RAND(), 256), 60) FROM n`, tableName(i), rowsPerTable))
 		if err != nil {
 			return err
 		}
 	}
 	return server.Stop()
 }
-
-func fleetTable(i int) string { return fmt.Sprintf("%s.sbtest%d", database, i+1) }
 
 func (b *bench) measureReadiness(ctx context.Context) error {
 	tables := max(1, int(fleetTables*b.scale))
@@ -148,7 +146,7 @@ func (p *pipeline) measureAnswers(ctx context.Context, r *readinessResult) (err 
 	ask := func(table func() string, until func() time.Time) func() error {
 		return func() error { return p.askReady(ctx, table(), until()) }
 	}
-	anyTable, allTables := func() string { return fleetTable(rand.IntN(r.tables)) }, func() string { return database + ".*" }
+	anyTable, allTables := func() string { return tableName(rand.IntN(r.tables)) }, func() string { return database + ".*" }
 	if err := p.askReady(ctx, anyTable(), past); err != nil {
 		return err
 	}
@@ -165,7 +163,7 @@ func (p *pipeline) measureAnswers(ctx context.Context, r *readinessResult) (err 
 	writing, stop := context.WithCancel(ctx)
 	var writer errgroup.Group
 	writer.Go(func() error { return p.write(writing, 1<<40) })
-	r.whenBusy, err = timeEach(instants, pause, ask(func() string { return fleetTable(0) }, time.Now))
+	r.whenBusy, err = timeEach(instants, pause, ask(func() string { return tableName(0) }, time.Now))
 	stop()
 	if failure := writer.Wait(); err != nil || !errors.Is(failure, context.Canceled) {
 		return errors.Join(err, failure)

@@ -92,9 +92,13 @@ func (d *drained) print(w io.Writer) {
 	if d.binlog.Workload == importing {
 		timed = "from launch to exit"
 	}
-	fmt.Fprintf(w, "\n%s: %d changes in %.0f MB of binlog. Medians, %s.\n", d.binlog.Workload, d.binlog.Changes, float64(d.binlog.Bytes)/1e6, timed)
+	size := fmt.Sprintf("%d changes in %.0f MB of binlog", d.binlog.Changes, float64(d.binlog.Bytes)/1e6)
+	if d.binlog.Workload == snapshot {
+		size = fmt.Sprintf("%d rows in %d tables", d.binlog.Changes, tables)
+	}
+	fmt.Fprintf(w, "\n%s: %s. Medians, %s.\n", d.binlog.Workload, size, timed)
 	fmt.Fprint(w, "side\truns\tchanges/s\trange\t2nd half to Kafka\tseconds\twith start-up\tCPU seconds\tpeak MiB\n")
-	for _, side := range []string{rawSide, debeziumSide, captureSide, minimalSide, historySide, printingSide, importSide} {
+	for _, side := range []string{rawSide, debeziumSide, captureSide, minimalSide, historySide, mirrorSide, printingSide, importSide} {
 		rs := d.sides[side]
 		if len(rs) == 0 {
 			continue
@@ -126,8 +130,13 @@ func (d *drained) printTargets(w io.Writer) {
 			printTarget(w, d.binlog.Workload+": "+measure, fmt.Sprintf("%.2f times", times), fmt.Sprint("at least ", target), times >= target)
 		}
 	}
-	compare("capture over Debezium", captureSide, debeziumSide, 10)
+	overDebezium := 10.0
+	if d.binlog.Workload == snapshot {
+		overDebezium = 5
+	}
+	compare("capture over Debezium", captureSide, debeziumSide, overDebezium)
 	compare("history over Debezium", historySide, debeziumSide, 4)
+	compare("mirrors over history alone", mirrorSide, historySide, 0.5)
 	compare("capture with minimal over full metadata", minimalSide, captureSide, 0.9)
 	compare("tidemark import over mysqlbinlog -v", importSide, printingSide, 1.5)
 	if rs := d.sides[captureSide]; len(rs) > 0 {

@@ -12,11 +12,13 @@ import (
 func TestReportJudgesMediansPeaksAndPercentiles(t *testing.T) {
 	var r report
 	log := binlog{Workload: oltp}
-	for side, rates := range map[string][]float64{debeziumSide: {10, 30}, captureSide: {900, 100, 200}, minimalSide: {170}, historySide: {79}} {
+	for side, rates := range map[string][]float64{debeziumSide: {10, 30}, captureSide: {900, 100, 200}, minimalSide: {170}, historySide: {79}, mirrorSide: {39}} {
 		for _, rate := range rates {
 			r.add(log, side, result{rate: rate, usage: map[string]testbed.Usage{"capture": {PeakRSS: uint64(rate) * mebibyte}}})
 		}
 	}
+	r.add(binlog{Workload: snapshot}, debeziumSide, result{rate: 10})
+	r.add(binlog{Workload: snapshot}, captureSide, result{rate: 50})
 	r.add(binlog{Workload: importing}, printingSide, result{rate: 100})
 	r.add(binlog{Workload: importing}, importSide, result{rate: 160})
 	r.storage = &storage{historyBytes: 34, binlogBytes: 100}
@@ -32,6 +34,8 @@ func TestReportJudgesMediansPeaksAndPercentiles(t *testing.T) {
 	for _, line := range []string{
 		`capture over Debezium +10.00 times .* met`,
 		`history over Debezium +3.95 times .* MISSED`,
+		`mirrors over history alone +0.49 times .* MISSED`,
+		`snapshot: capture over Debezium +5.00 times .* met`,
 		`minimal over full metadata +0.85 times .* MISSED`,
 		`import over mysqlbinlog -v +1.60 times .* met`,
 		`capture's memory +900 MiB .* MISSED`,

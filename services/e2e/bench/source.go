@@ -50,8 +50,12 @@ type source struct {
 }
 
 func (b *bench) openSource(ctx context.Context, workload, metadata string) (s *source, err error) {
-	generate := func(dir string) error { return generateBinlog(ctx, dir, workload, metadata, b.scale) }
-	name := fmt.Sprintf("bench-%s-%s-%g", workload, metadata, b.scale)
+	logged, args := workload, []string{"--binlog-row-metadata=" + metadata}
+	if workload == snapshot { // of the tables that the bulk load left
+		logged, args = bulk, append(args, "--innodb-buffer-pool-size=1G")
+	}
+	generate := func(dir string) error { return generateBinlog(ctx, dir, logged, metadata, b.scale) }
+	name := fmt.Sprintf("bench-%s-%s-%g", logged, metadata, b.scale)
 	dir := filepath.Join(b.dir, name)
 	if b.cache {
 		dir, err = host.Install(ctx, name, generate)
@@ -70,21 +74,25 @@ func (b *bench) openSource(ctx context.Context, workload, metadata string) (s *s
 	if err != nil {
 		return nil, fmt.Errorf("%w; delete %s to generate it again", err, dir)
 	}
+	s.binlog.Workload = workload
 	brief, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	if s.lock, err = host.Lock(brief, filepath.Join(dir, "lock")); err != nil {
 		return nil, fmt.Errorf("%w; wait for the other benchmark, or pass -cache=false", err)
 	}
-	if s.MySQL, err = startMySQL(ctx, dir, "--binlog-row-metadata="+metadata); err != nil {
+	if s.MySQL, err = startMySQL(ctx, dir, args...); err != nil {
 		return nil, errors.Join(err, s.lock.Close())
 	}
-	// One read brings the files into the page cache, so that the first side does not pay for it.
+	// One read brings the files into the page cache, or the tables into the buffer pool,
+	// so that the first side does not pay for it.
 	if _, err := drainRaw(ctx, &trial{bench: b, source: s}); err != nil {
 		s.close()
 		return nil, err
 	}
 	return s, nil
 }
+
+func (s *source) isSnapshot() bool { return s.binlog.Workload == snapshot }
 
 func (s *source) close() {
 	_ = s.Stop() // cleanly, or the next start would scan the binlog to recover
@@ -179,3 +187,6 @@ func countBinlog(path string) (binlog, error) {
 	}
 	return counted, nil
 }
+
+// tableName counts sysbench's tables from 0.
+func tableName(i int) string { return fmt.Sprintf("%s.sbtest%d", database, i+1) }

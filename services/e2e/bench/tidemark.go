@@ -15,6 +15,7 @@ import (
 
 	"github.com/tidemark-cdc/tidemark/sdk/topic"
 	"github.com/tidemark-cdc/tidemark/services/e2e/testbed"
+	"github.com/tidemark-cdc/tidemark/services/internal/store/mirror"
 )
 
 const (
@@ -28,6 +29,8 @@ type pipeline struct {
 
 	capture, loader, quality *testbed.Service
 	clickHouse               *testbed.ClickHouse
+	// mirrors is nil unless the loader keeps them.
+	mirrors *mirror.Store
 }
 
 func drainCapture(ctx context.Context, t *trial) (result, error) {
@@ -64,7 +67,11 @@ func (p *pipeline) start(command string, args ...string) (*testbed.Service, erro
 }
 
 func (p *pipeline) startCapture() (err error) {
-	p.capture, err = p.start("capture", "--source", p.source.SourceURL(), "--include", database+".*", "--start", "earliest")
+	start := "earliest"
+	if p.source.isSnapshot() {
+		start = "snapshot"
+	}
+	p.capture, err = p.start("capture", "--source", p.source.SourceURL(), "--include", database+".*", "--start", start)
 	return err
 }
 
@@ -81,7 +88,7 @@ func (p *pipeline) startLoader(ctx context.Context, args ...string) (err error) 
 }
 
 // drain starts capture and times it until every change is committed to Kafka
-// and, if there is a loader, durable in ClickHouse.
+// and, if there is a loader, durable in ClickHouse and in any mirrors.
 func (p *pipeline) drain(ctx context.Context) (result, error) {
 	if _, err := testbed.Binary(); err != nil { // so that building is not taken for start-up
 		return result{}, err
@@ -91,13 +98,17 @@ func (p *pipeline) drain(ctx context.Context) (result, error) {
 		return result{}, err
 	}
 	clock.watch("capture", p.capture.Process)
-	last := counter(p.capture, "tidemark_capture_changes_total")
+	stages := []gauge{counter(p.capture, "tidemark_capture_changes_total")}
 	profiled := map[string]*testbed.Service{"capture": p.capture}
 	if p.loader != nil {
 		clock.watch("loader", p.loader.Process)
 		clock.pids["clickhouse"] = p.clickHouse.PID()
-		last = counter(p.loader, "tidemark_loader_rows_total")
-		profiled = map[string]*testbed.Service{"history-capture": p.capture, "history-loader": p.loader}
+		side := historySide
+		if stages = []gauge{counter(p.loader, "tidemark_loader_rows_total")}; p.mirrors != nil {
+			// The counter is the cheaper to poll, and the positions are what the stage goes by.
+			side, stages = mirrorSide, append(stages, counter(p.loader, "tidemark_mirror_changes_total"), p.mirrorPosition)
+		}
+		profiled = map[string]*testbed.Service{side + "-capture": p.capture, side + "-loader": p.loader}
 	}
 
 	var profiles errgroup.Group
@@ -106,7 +117,7 @@ func (p *pipeline) drain(ctx context.Context) (result, error) {
 			profiles.Go(func() error { return p.saveProfile(ctx, name, service) })
 		}
 	}
-	r, err := clock.run(ctx, p.broker.endOffsets(p.dataTopic()), last)
+	r, err := clock.run(ctx, p.broker.endOffsets(p.dataTopic()), stages...)
 	return r, errors.Join(err, profiles.Wait())
 }
 
