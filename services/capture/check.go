@@ -19,6 +19,7 @@ type SourceReport struct {
 	Address, Product string
 	Tables           int
 	Findings         run.Findings
+	Cascades         []ingest.CascadingKey
 	// Topics are those that the source needs for the tables it now has.
 	Topics []kafka.Spec
 }
@@ -51,6 +52,9 @@ func CheckSource(ctx context.Context, cfg *Config, source ingest.Config, client 
 	for _, database := range slices.Compact(databases) {
 		report.Topics = append(report.Topics, cfg.databaseSpecs(database)...)
 	}
+	report.Cascades, err = mysql.CascadingKeys()
+	report.Findings.Add(err)
+	report.Findings = append(report.Findings, mysql.CheckSnapshots(from == nil)...)
 	switch {
 	case stateErr != nil:
 		report.Findings.Add(stateErr)

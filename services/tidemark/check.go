@@ -16,6 +16,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/clickhouse"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/history"
 )
 
@@ -60,6 +61,8 @@ type checkedPart struct {
 	Checked  bool         `json:"checked"`
 	Detail   string       `json:"detail"`
 	Findings run.Findings `json:"findings"`
+	// Cascades are a source's foreign keys that reach captured tables.
+	Cascades []ingest.CascadingKey `json:"cascading_keys,omitempty"`
 }
 
 func (o *options) check(ctx context.Context) (*checkReport, error) {
@@ -116,7 +119,7 @@ func (r *checkReport) checkCapture(ctx context.Context, cfg *capture.Config) {
 	}
 	wait.Wait()
 	for i, found := range sources {
-		part := checkedPart{"Source " + cfg.Sources[i].Name, true, strings.Join(cfg.Sources[i].MySQL.Addresses, ","), found.Findings}
+		part := checkedPart{"Source " + cfg.Sources[i].Name, true, strings.Join(cfg.Sources[i].MySQL.Addresses, ","), found.Findings, found.Cascades}
 		if found.Product != "" {
 			part.Detail = fmt.Sprintf("%s, %s, tables selected: %d", found.Address, found.Product, found.Tables)
 		}

@@ -1,10 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
 )
 
 func (r *checkReport) print(out io.Writer) error {
@@ -34,7 +38,29 @@ func (r *checkReport) print(out io.Writer) error {
 				fmt.Fprintf(w, "      fix  %s\n", oneLine(finding.Fix))
 			}
 		}
+		printCascades(w, part.Cascades)
 	}
 	fmt.Fprintf(w, "\nProblems: %d. Warnings: %d.\n", problems, warnings)
 	return w.Flush()
+}
+
+func printCascades(w io.Writer, keys []ingest.CascadingKey) {
+	if len(keys) == 0 {
+		return
+	}
+	fmt.Fprintln(w, "  Foreign keys that cascade to captured tables. MySQL does not log those rows, so quality heals the tables by reading them again.")
+	list := func(names []change.Name) string {
+		texts := make([]string, len(names))
+		for i, name := range names {
+			texts[i] = name.String()
+		}
+		return oneLine(cmp.Or(strings.Join(texts, ", "), "-"))
+	}
+	columns := func(table change.Name, names []string) string {
+		return oneLine(fmt.Sprintf("%s (%s)", table, strings.Join(names, ", ")))
+	}
+	fmt.Fprintln(w, "    PARENT\tCHILD\tA DELETE REACHES\tAN UPDATE REACHES")
+	for _, k := range keys {
+		fmt.Fprintf(w, "    %s\t%s\t%s\t%s\n", columns(k.Parent, k.ParentColumns), columns(k.Child, k.ChildColumns), list(k.OnDelete), list(k.OnUpdate))
+	}
 }

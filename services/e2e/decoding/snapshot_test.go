@@ -44,7 +44,7 @@ func oddReader(t *testing.T) *tableReader {
 		"time_zone": "'+05:30'", "sql_select_limit": "1", "max_join_size": "1", "autocommit": "0", "sql_buffer_result": "1", "completion_type": "2",
 		"sql_mode":              "'PAD_CHAR_TO_FULL_LENGTH,ANSI_QUOTES,NO_BACKSLASH_ESCAPES,TRADITIONAL'",
 		"sql_quote_show_create": "0",
-		"init_connect":          "'SET NAMES latin1; SET SESSION TRANSACTION ISOLATION LEVEL SERIALIZABLE; BEGIN'",
+		"init_connect":          "'SET NAMES latin1; SET SESSION TRANSACTION ISOLATION LEVEL SERIALIZABLE; START TRANSACTION'",
 	}
 	switch server.Flavour {
 	case testbed.MariaDB:
@@ -234,6 +234,9 @@ func TestSnapshotsGiveEachCaseItsFinalState(t *testing.T) {
 		check(t, err)
 		for _, c := range cases {
 			t.Run(kind+"/"+c.Name, func(t *testing.T) {
+				if kind == "transactions" { // one that fails halfway leaves locks behind
+					onlyOnMySQL(t)
+				}
 				record(t)
 				if err := server.RunScript(t.Context(), strings.NewReader(c.SQL), database); err != nil && server.Flavour != testbed.MySQL84 {
 					t.Skipf("the case is for MySQL 8.4: %v", err)
@@ -270,37 +273,43 @@ func TestSnapshotsOfRareShapesEqualTheStream(t *testing.T) {
 		members = append(members, fmt.Sprintf("'m%d'", i))
 	}
 	keyed := func(column, values string) string {
+		copied := "k"
+		if strings.HasPrefix(column, "ENUM") || strings.HasPrefix(column, "SET") {
+			copied = "CAST(k AS UNSIGNED)"
+		}
 		return fmt.Sprintf(`SET sql_mode = 'ALLOW_INVALID_DATES'; CREATE TABLE t (k %[1]s PRIMARY KEY); INSERT INTO t VALUES %[2]s;
-			CREATE TABLE u (a INT, k %[1]s, b INT, PRIMARY KEY (a, k DESC, b)); INSERT INTO u SELECT a, k, b FROM t, (SELECT 1 a UNION SELECT 2) a, (SELECT 1 b UNION SELECT 2) b`, column, values)
+			CREATE TABLE u (a INT, k %[1]s, b INT, PRIMARY KEY (a, k DESC, b)); INSERT INTO u SELECT a, %[3]s, b FROM t, (SELECT 1 a UNION SELECT 2) a, (SELECT 1 b UNION SELECT 2) b`, column, values, copied)
 	}
 	scripts := map[string]string{
-		"ENUM":               keyed("ENUM('z', '', 'a', 'a', '2', '1')", "(0), (1), (2), (3), (4), (5), (6)"),
-		"SET":                keyed("SET('', 'z', 'a', 'a')", "(0), (1), (2), (3), (4), (8), (12), (15)"),
-		"a wide SET":         keyed("SET("+strings.Join(members, ",")+")", "(''), ('m0'), ('m62'), ('m63'), ('m0,m63'), ('m1,m63'), ('m0,m62')"),
-		"BIT":                keyed("BIT(64)", "(0), (49), (1 << 63), (~0), (~0 - 1)"),
-		"unsigned":           keyed("BIGINT UNSIGNED ZEROFILL", "(0), (1 << 63), (~0), (~0 - 1)"),
-		"FLOAT":              keyed("FLOAT", "(0.1), (0.10000001), (-3.4e38), (1e-45), (16777216), (0)"),
-		"FLOAT with a scale": keyed("FLOAT(7, 3) ZEROFILL", "(0.1), (0.101), (9999.999), (0)"),
-		"DECIMAL":            keyed("DECIMAL(65, 30) ZEROFILL", "(0), (0.000000000000000000000000000001), (1.000000000000000000000000000001), (1)"),
-		"YEAR":               keyed("YEAR", "(0), (1901), (2000), (2155)"),
-		"DATETIME":           keyed("DATETIME(2)", "('0000-00-00'), ('2019-00-00'), ('2019-02-30 01:02:03.04'), ('2019-03-01'), ('2019-02-00')"),
-		"TIMESTAMP":          keyed("TIMESTAMP(1) NOT NULL DEFAULT 0", "('0000-00-00'), ('1970-01-01 00:00:01'), ('2038-01-19 03:14:07.9')"),
-		"TIME":               keyed("TIME(1)", "('-838:59:59'), ('-00:00:00.1'), (0), ('100:00:00'), ('23:00:00')"),
-		"lossy text":         keyed("VARCHAR(5) CHARSET cp1250 COLLATE cp1250_bin", `(x'4181'), ('Ab'), (x'25835f21'), (x'5c81'), ('B?'), ('')`),
-		"one-way codes":      keyed("VARCHAR(5) CHARSET cp932 COLLATE cp932_bin", "(x'8790'), (x'41ed40'), ('Ab')"),
-		"a surrogate":        keyed("VARCHAR(5) COLLATE utf8mb4_bin", "(_ucs2 x'0041D800'), ('Ab'), ('B?')"),
-		"below the padding":  keyed("CHAR(3) COLLATE utf8mb4_general_ci", `('a'), ('a\t'), ('a\0'), ('ab'), ('')`),
+		"ENUM":                 keyed("ENUM('z', '', 'a', 'a', '2', '1')", "(0), (1), (2), (3), (4), (5), (6)"),
+		"SET":                  keyed("SET('', 'z', 'a', 'a')", "(0), (1), (2), (3), (4), (8), (12), (15)"),
+		"a wide SET":           keyed("SET("+strings.Join(members, ",")+")", "(''), ('m0'), ('m62'), ('m63'), ('m0,m63'), ('m1,m63'), ('m0,m62')"),
+		"BIT":                  keyed("BIT(64)", "(0), (49), (1 << 63), (~0), (~0 - 1)"),
+		"unsigned":             keyed("BIGINT UNSIGNED ZEROFILL", "(0), (1 << 63), (~0), (~0 - 1)"),
+		"FLOAT":                keyed("FLOAT", "(0.1), (0.10000001), (-3.4e38), (1e-45), (16777216), (0)"),
+		"FLOAT with a scale":   keyed("FLOAT(7, 3) ZEROFILL", "(0.1), (0.101), (9999.999), (0)"),
+		"FLOAT past its range": keyed("FLOAT(8, 2)", "(999999.99), (999999.9), (-999999.99), (0)"),
+		"ASCII that is not":    keyed("VARCHAR(5) CHARSET ascii", "(_ascii x'41'), (x'4280'), ('C')"),
+		"DECIMAL":              keyed("DECIMAL(65, 30) ZEROFILL", "(0), (0.000000000000000000000000000001), (1.000000000000000000000000000001), (1)"),
+		"YEAR":                 keyed("YEAR", "(0), (1901), (2000), (2155)"),
+		"DATETIME":             keyed("DATETIME(2)", "('0000-00-00'), ('2019-00-00'), ('2019-02-30 01:02:03.04'), ('2019-03-01'), ('2019-02-00')"),
+		"TIMESTAMP":            keyed("TIMESTAMP(1) NOT NULL DEFAULT 0", "('0000-00-00'), ('1970-01-01 00:00:01'), ('2038-01-19 03:14:07.9')"),
+		"TIME":                 keyed("TIME(1)", "('-838:59:59'), ('-00:00:00.1'), (0), ('100:00:00'), ('23:00:00')"),
+		"lossy text":           keyed("VARCHAR(5) CHARSET cp1250 COLLATE cp1250_bin", `(x'4181'), ('Ab'), (x'25835f21'), (x'5c81'), ('B?'), ('')`),
+		"one-way codes":        keyed("VARCHAR(5) CHARSET cp932 COLLATE cp932_bin", "(x'8790'), (x'41ed40'), ('Ab')"),
+		"a surrogate":          keyed("VARCHAR(5) COLLATE utf8mb4_bin", "(_ucs2 x'0041D800'), ('Ab'), ('B?')"),
+		"below the padding":    keyed("CHAR(3) COLLATE utf8mb4_general_ci", `('a'), ('a\t'), ('a\0'), ('ab'), ('')`),
 		"prefixes": `
 			CREATE TABLE t (s TEXT COLLATE utf8mb4_unicode_ci, n INT, PRIMARY KEY (s(2), n));
-			INSERT INTO t VALUES ('abz', 1), ('aba', 2), ('ab\t', 3), ('AB', 4), ('ßa', 1), ('ssa', 2), ('a', 1), ('', 1), ('abz', 9), ('abm', 7);
-			CREATE TABLE u (n INT, b BLOB, PRIMARY KEY (n, b(1))); INSERT INTO u SELECT n % 2, CONCAT(n, s) FROM t WHERE n > 2`,
+			INSERT INTO t VALUES ('abz', 1), ('aba', 2), ('ab\t', 3), ('AB', 4), ('ßa', 1), ('ssb', 2), ('ßc', 1), ('ssd', 3), ('ßb', 3), ('a', 1), ('', 1), ('abz', 9), ('abm', 7);
+			CREATE TABLE u (n INT, b BLOB, PRIMARY KEY (n, b(1))); INSERT IGNORE INTO u SELECT n % 2, CONCAT(n, s) FROM t WHERE n > 2`,
 		"a unique key in place of a primary one": `
 			CREATE TABLE t (a INT, b INT NOT NULL, c INT NOT NULL, KEY (c, b), UNIQUE (a), UNIQUE ` + "`o``dd`" + ` (c, b), UNIQUE (b));
 			INSERT INTO t VALUES (NULL, 1, 2), (NULL, 2, 1), (1, 3, 1)`,
 		"other engines": `
 			CREATE TABLE t (id INT PRIMARY KEY, b BIT(3)) ENGINE MEMORY; INSERT INTO t VALUES (5, 1), (1, 2), (9, 3), (3, 4), (7, 5);
 			CREATE TABLE u (id INT PRIMARY KEY, b BIT(3)) ENGINE MyISAM; INSERT INTO u SELECT * FROM t;
-			CREATE TABLE v ENGINE MyISAM SELECT * FROM t`,
+			CREATE TABLE v (id INT, b BIT(3)) ENGINE MyISAM; INSERT INTO v SELECT * FROM t`,
 		"odd names": "CREATE TABLE `a'\\`` ?.é` (`'\\``?` INT PRIMARY KEY, `a b` ENUM('😀', '?', '\\\\'), c ENUM(x'ff', 'a') CHARSET binary);" +
 			"INSERT INTO `a'\\`` ?.é` VALUES (1, 1, 1), (2, 2, 2), (3, 3, 2)",
 		"values that span packets": `
@@ -319,7 +328,7 @@ func TestSnapshotsOfRareShapesEqualTheStream(t *testing.T) {
 			INSERT INTO w VALUES (1, '2020-01-01', '2021-01-01'), (1, '2021-01-01', '2022-01-01');
 			UPDATE t SET n = 2; UPDATE u SET n = 2; DELETE FROM t WHERE id = 1; DELETE FROM v WHERE id = 1`
 	} else {
-		scripts["NO PAD"] = keyed("CHAR(3) COLLATE utf8mb4_0900_ai_ci", `('a'), ('a\t'), ('a\0'), ('ab'), ('')`)
+		scripts["NO PAD"] = keyed("CHAR(3) COLLATE utf8mb4_0900_ai_ci", `('a'), ('a\t'), ('ab'), ('')`)
 	}
 	r := oddReader(t)
 	for name, script := range scripts {

@@ -57,7 +57,7 @@ func TestAMistakeGivesOneMessageThatNamesIt(t *testing.T) {
 func TestCheckListsEveryProblemAndItsFixesWork(t *testing.T) {
 	t.Parallel()
 	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{Args: []string{"--binlog-row-metadata=MINIMAL", "--binlog-format=MIXED", "--sync-binlog=0"}}))
-	p.exec("CREATE TABLE t (v INT); CREATE USER weak IDENTIFIED BY 'p#a/s@s'")
+	p.exec("CREATE TABLE t (v INT PRIMARY KEY); CREATE USER weak IDENTIFIED BY 'p#a/s@s'")
 	state := p.namespace.State(p.source)
 	_, err := p.admin().CreateTopic(t.Context(), 1, 1, nil, state)
 	must(t, err)

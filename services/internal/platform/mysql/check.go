@@ -122,8 +122,8 @@ func (s *Server) checkLog(found *run.Findings, tables []change.Name) error {
 	return nil
 }
 
-// some lists the first few items, and counts the rest.
-func some[T any](items []T) string {
+// Some lists the first few items, and counts the rest.
+func Some[T any](items []T) string {
 	const shown = 3
 	var texts []string
 	for _, item := range items[:min(shown, len(items))] {

@@ -26,17 +26,17 @@ func checkTables(found *run.Findings, filter change.Filter, types map[change.Nam
 	}
 	if helpers != nil {
 		found.Warn("if one is an ordinary table, name it in --include without a wildcard; to silence this, name it in --exclude",
-			"tables named like the helpers of gh-ost or pt-online-schema-change are left out: %s", some(helpers))
+			"tables named like the helpers of gh-ost or pt-online-schema-change are left out: %s", Some(helpers))
 	}
 	if example, ok := change.SuggestShards(selected); ok && len(filter.Shards.Rules()) == 0 {
 		found.Warn("if they are, add --shards auto", "some tables look like shards, which could be read as one table: %s", example)
 	}
 	if names := byType[systemVersioned]; names != nil {
 		found.Warn("read their row_end column to tell current rows from old ones, or exclude them",
-			"system-versioned tables log their old versions as rows, and a DELETE as an UPDATE: %s", some(names))
+			"system-versioned tables log their old versions as rows, and a DELETE as an UPDATE: %s", Some(names))
 	}
 	if names := byType[sequence]; names != nil {
-		found.Warn("exclude them, unless you want those rows", "sequences log an INSERT whenever they reserve numbers: %s", some(names))
+		found.Warn("exclude them, unless you want those rows", "sequences log an INSERT whenever they reserve numbers: %s", Some(names))
 	}
 	return selected
 }

@@ -83,6 +83,20 @@ func (s *Server) Committed() (Position, error) {
 	return Position{values["binlog_snapshot_file"], offset}, nil
 }
 
+// PreparedXA returns MariaDB's prepared transactions, as Event.CommittedXA spells
+// them. The session's results must be binary.
+func (s *Server) PreparedXA() (map[string]bool, error) {
+	rows, err := s.Query("XA RECOVER")
+	prepared := map[string]bool{}
+	for _, row := range rows {
+		data := row["data"]
+		size, _ := strconv.Atoi(row["gtrid_length"])
+		size = min(max(size, 0), len(data))
+		prepared[fmt.Sprintf("X'%x',X'%x',%s", data[:size], data[size:], row["formatID"])] = true
+	}
+	return prepared, err
+}
+
 func (s *Server) status(scope, pattern string) (map[string]string, error) {
 	rows, err := s.Query("SHOW " + scope + " STATUS LIKE '" + pattern + "'")
 	values := make(map[string]string, len(rows))
@@ -114,8 +128,16 @@ func (e Event) GTID() string {
 	return strings.TrimSuffix(quoted, "'")
 }
 
-// MayDefine reports whether the event may be DDL.
-func (e Event) MayDefine() bool {
+// CommittedXA returns the XA transaction that commits here, if one does.
+func (e Event) CommittedXA() string {
+	if name, ok := strings.CutPrefix(e.info, "XA COMMIT "); ok && e.IsStatement() {
+		return name
+	}
+	return ""
+}
+
+// IsStatement reports whether the event is SQL other than the bounds of a plain transaction.
+func (e Event) IsStatement() bool {
 	return strings.HasPrefix(e.kind, "Query") && e.info != "BEGIN" && e.info != "COMMIT"
 }
 

@@ -48,7 +48,7 @@ func Connect(ctx context.Context, cfg Config) (*Conn, error) {
 	dial := func(context.Context, string, string) (net.Conn, error) { return socket, nil }
 	c.client, err = client.ConnectWithDialer(ctx, "tcp", cfg.Address, cfg.User, cfg.Password, "", dial, func(conn *client.Conn) error {
 		conn.ReadTimeout, conn.WriteTimeout = timeout, timeout
-		if err := conn.SetCapability(gomysql.CLIENT_MULTI_RESULTS); err != nil { // for call
+		if err := conn.SetCapability(gomysql.CLIENT_MULTI_RESULTS); err != nil { // for QueryAll
 			return err
 		}
 		conn.SetAttributes(map[string]string{"program_name": "tidemark"})
@@ -96,6 +96,9 @@ type Row map[string]string
 
 // Query runs a statement and returns all its rows.
 func (c *Conn) Query(statement string) ([]Row, error) {
+	if c.busy() {
+		return nil, errBusy
+	}
 	var rows []Row
 	result, err := c.client.Execute(statement)
 	if err == nil {
@@ -144,11 +147,11 @@ func (c *Conn) Set(settings map[string]string) (previous map[string]string, err 
 	return previous, err
 }
 
-// call runs a procedure without arguments and returns the rows of all its results.
-func (c *Conn) call(procedure string) ([]Row, error) {
+// QueryAll runs a procedure or a block, and returns the rows of all its results.
+func (c *Conn) QueryAll(statement string) ([]Row, error) {
 	var rows []Row
 	var failure error
-	_, err := c.client.ExecuteMultiple("CALL "+procedure, func(result *gomysql.Result, err error) {
+	_, err := c.client.ExecuteMultiple(statement, func(result *gomysql.Result, err error) {
 		var more []Row
 		if err == nil {
 			more, err = readRows(result)
@@ -156,7 +159,7 @@ func (c *Conn) call(procedure string) ([]Row, error) {
 		rows, failure = append(rows, more...), cmp.Or(failure, err)
 	})
 	if err = cmp.Or(failure, err); err != nil {
-		return nil, fmt.Errorf("MySQL at %s: CALL %s: %w", c.Address, procedure, err)
+		return nil, fmt.Errorf("MySQL at %s: %.60s: %w", c.Address, statement, err)
 	}
 	return rows, nil
 }

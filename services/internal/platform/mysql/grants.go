@@ -131,7 +131,7 @@ func (s *Server) checkSelect(found *run.Findings, g *grants, filter change.Filte
 	const why = "binlog_row_metadata is not FULL, so definitions are read from the server, and the account lacks SELECT on %s"
 	canSelect := g.selector()
 	if unreadable := slices.DeleteFunc(slices.Clone(tables), canSelect); len(unreadable) > 0 {
-		found.Fail(grantAll, why, some(unreadable))
+		found.Fail(grantAll, why, Some(unreadable))
 		return
 	}
 	if len(filter.Include) == 0 && !g.hasGlobal("SELECT") {

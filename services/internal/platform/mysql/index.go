@@ -35,7 +35,7 @@ func CheckIndex(files []File) run.Findings {
 	} else if afterEmpty < len(files) {
 		fix += fmt.Sprintf(", or if capture is past them, run PURGE BINARY LOGS TO %s;", quoteText(files[afterEmpty].Name))
 	}
-	found.Warn(fix, "the binary log's index has zero-length entries, for files that were moved, compressed or deleted and cannot be read: %s", some(empty))
+	found.Warn(fix, "the binary log's index has zero-length entries, for files that were moved, compressed or deleted and cannot be read: %s", Some(empty))
 	return found
 }
 
@@ -61,5 +61,5 @@ func describeDisorder(files []File, ordered int) string {
 		return files[ordered].Name + " after " + files[ordered-1].Name
 	}
 	slices.Sort(duplicates)
-	return "duplicate entries (" + some(duplicates) + ")"
+	return "duplicate entries (" + Some(duplicates) + ")"
 }

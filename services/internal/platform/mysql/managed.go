@@ -51,7 +51,7 @@ var errNoRetentionSetting = errors.New("the setting is not listed")
 func (s *Server) managedRetention() (time.Duration, error) {
 	rows, err := s.Query("SELECT name AS name, value AS value FROM mysql.rds_configuration")
 	if isUnavailable(err) {
-		rows, err = s.call("mysql.rds_show_configuration")
+		rows, err = s.QueryAll("CALL mysql.rds_show_configuration")
 	}
 	if err != nil {
 		return 0, err

@@ -19,7 +19,7 @@ func (s *Server) CheckReadable(filter change.Filter, listed []change.Name) error
 	const why = "snapshots read every captured table, and the account lacks SELECT on "
 	canSelect := g.selector()
 	if unreadable := slices.DeleteFunc(slices.Clone(listed), func(n change.Name) bool { return !filter.Match(n) || canSelect(n) }); len(unreadable) > 0 {
-		found.Fail(fix, why+"%s", some(unreadable))
+		found.Fail(fix, why+"%s", Some(unreadable))
 	}
 	if len(filter.Include) == 0 && !g.hasGlobal("SELECT") {
 		found.Fail(fix, why+"%s", "all databases")

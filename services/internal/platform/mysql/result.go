@@ -18,7 +18,10 @@ const resultBufferSize = 256 << 10
 // in the protocol's packed form, and then its bytes.
 const NullCell = 0xFB
 
-var errNotRows = errors.New("the server's answer is not a set of rows")
+var (
+	errNotRows = errors.New("the server's answer is not a set of rows")
+	errBusy    = errors.New("the connection to MySQL was left in the middle of an answer")
+)
 
 // Result gives the rows of a statement as they arrive, in place in the socket's
 // buffer. The connection is good for nothing else until it has Ended.
@@ -36,6 +39,9 @@ type Result struct {
 // Select starts a statement that returns rows. The server may be silent for as
 // long as patience. The Result is valid until the next call.
 func (c *Conn) Select(statement string, patience time.Duration) (*Result, error) {
+	if c.busy() {
+		return nil, errBusy
+	}
 	if c.result == nil {
 		c.result = newResult(c.client.CapabilityString())
 	}
@@ -51,8 +57,10 @@ func (c *Conn) Select(statement string, patience time.Duration) (*Result, error)
 	return r, nil
 }
 
+func (c *Conn) busy() bool { return c.result != nil && !c.result.ended }
+
 func newResult(capabilities string) *Result {
-	r := &Result{command: []byte{gomysql.COM_QUERY}, endsColumns: !strings.Contains(capabilities, "CLIENT_DEPRECATE_EOF")}
+	r := &Result{ended: true, command: []byte{gomysql.COM_QUERY}, endsColumns: !strings.Contains(capabilities, "CLIENT_DEPRECATE_EOF")}
 	if strings.Contains(capabilities, "CLIENT_QUERY_ATTRIBUTES") {
 		r.command = append(r.command, 0, 1) // no attributes, in one set
 	}

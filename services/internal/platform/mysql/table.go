@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
@@ -29,4 +30,16 @@ func (s *Server) TableStatus(name change.Name) (*TableStatus, error) {
 	status.Rows, _ = strconv.ParseUint(rows[0]["count"], 10, 64)
 	status.RowBytes, _ = strconv.ParseUint(rows[0]["size"], 10, 64)
 	return status, nil
+}
+
+// TablesThatLock returns, in order, the tables whose writers wait for their readers.
+func (s *Server) TablesThatLock() ([]change.Name, error) {
+	rows, err := s.Query(`SELECT TABLE_SCHEMA AS d, TABLE_NAME AS t FROM information_schema.TABLES
+		WHERE ENGINE IN ('MyISAM', 'MRG_MYISAM', 'Aria', 'MEMORY', 'CSV') AND TABLE_TYPE <> 'SYSTEM VIEW'`)
+	names := make([]change.Name, len(rows))
+	for i, row := range rows {
+		names[i] = change.Name{Database: row["d"], Table: row["t"]}
+	}
+	slices.SortFunc(names, change.Name.Compare)
+	return names, err
 }

@@ -172,18 +172,26 @@ func (r *reader) readTable(name change.Name) error {
 	return nil
 }
 
-// labels reads a column's labels exactly, which no SHOW does. The column of a
-// recursive query takes its type from the first parts, and so turns the numbers
-// of the last into labels. MySQL keeps the type only if NULL comes before it.
-func (r *reader) labels(table change.Name, c *columnDraft, set *charset.Charset) ([]label, error) {
+// selectLabels gives a column's labels exactly, which no SHOW does.
+func (r *reader) selectLabels(table change.Name, c *columnDraft) ([]mysql.Row, error) {
 	value := "n + 1"
 	if c.Type == change.Set {
 		value = "1 << n"
 	}
-	rows, err := r.server.Query(fmt.Sprintf(`WITH RECURSIVE labels (n, label) AS (
+	name, from := mysql.QuoteName(c.Name), mysql.QuoteTable(table)
+	if c.Type == change.Set && r.server.MariaDB() { // where the query below keeps only eight members
+		return r.server.QueryAll(fmt.Sprintf(`BEGIN NOT ATOMIC DECLARE member TYPE OF %s.%s;
+			FOR n IN 0..%d DO SET member = %s; SELECT HEX(member) AS label; END FOR; END`, from, name, len(c.labels)-1, value))
+	}
+	// The column of a recursive query takes its type from the first parts, and so turns the
+	// numbers of the last into labels. MySQL keeps the type only if NULL comes before it.
+	return r.server.Query(fmt.Sprintf(`WITH RECURSIVE labels (n, label) AS (
 			SELECT 0, NULL UNION ALL SELECT 0, %s FROM %s WHERE FALSE UNION ALL SELECT n + 1, %s FROM labels WHERE n < %d)
-		SELECT HEX(label) AS label FROM labels WHERE n > 0 ORDER BY n`,
-		mysql.QuoteName(c.Name), mysql.QuoteTable(table), value, len(c.labels)))
+		SELECT HEX(label) AS label FROM labels WHERE n > 0 ORDER BY n`, name, from, value, len(c.labels)))
+}
+
+func (r *reader) labels(table change.Name, c *columnDraft, set *charset.Charset) ([]label, error) {
+	rows, err := r.selectLabels(table, c)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
@@ -33,9 +34,13 @@ type column struct {
 	collation string
 	charset   *charset.Charset
 	labels    *rows.Labels
+	// scaled marks a FLOAT(M,D) or a DOUBLE(M,D).
+	scaled bool
 }
 
-func newColumn(defined change.Column, collation string) (column, error) {
+// newColumn adds what SHOW FULL COLUMNS says to a definition.
+func newColumn(defined change.Column, shown mysql.Row) (column, error) {
+	collation := shown["Collation"]
 	c := column{Column: defined, quoted: mysql.QuoteName(defined.Name), collation: collation, charset: charset.Binary}
 	switch c.Type {
 	case change.TinyInt, change.SmallInt, change.MediumInt, change.Int, change.BigInt, change.Decimal, change.Bit:
@@ -43,7 +48,7 @@ func newColumn(defined change.Column, collation string) (column, error) {
 	case change.Year:
 		c.kind = asYear
 	case change.Float, change.Double:
-		c.kind = asFloat
+		c.kind, c.scaled = asFloat, strings.Contains(shown["Type"], "(")
 	case change.Date, change.Time, change.DateTime, change.Timestamp, change.UUID, change.INet4, change.INet6:
 		c.kind = asPrinted
 	case change.Enum:

@@ -1,9 +1,11 @@
 package snapshot
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"regexp"
 	"slices"
@@ -109,10 +111,7 @@ func (t *Table) keyValues(row *change.Row) string {
 
 // lookUpLoosely keeps only the rows whose keys have the very text that is wanted.
 func (r *Reader) lookUpLoosely(t *Table, wanted map[string]string, maxBytes int, within time.Duration, into *Chunk) (overflowed bool, err error) {
-	var conditions []string
-	for _, condition := range wanted {
-		conditions = append(conditions, condition)
-	}
+	conditions := slices.Sorted(maps.Values(wanted))
 	result, err := r.start(t.selection+t.from+where(strings.Join(conditions, " OR ")), within)
 	if err != nil {
 		return false, err
@@ -165,10 +164,7 @@ func (k key) lookup(text string) (l lookup, err error) {
 		if !ok {
 			return l, fmt.Errorf("column %s is a %.80s", p.quoted, p.SQLType())
 		}
-		l.values, exact, loose = append(l.values, *values[i]), append(exact, condition), append(loose, condition)
-		if pattern, needed := p.pattern(*values[i]); needed {
-			loose[i] = p.quoted + " LIKE " + p.converted(pattern) + " ESCAPE " + p.converted("!")
-		}
+		l.values, exact, loose = append(l.values, *values[i]), append(exact, condition), append(loose, cmp.Or(p.resembles(*values[i]), condition))
 	}
 	if l.exact = strings.Join(exact, " AND "); !slices.Equal(exact, loose) {
 		l.loose = strings.Join(loose, " AND ")
@@ -201,7 +197,7 @@ func (p part) matches(text string) (condition string, ok bool) {
 		return "", false
 	case p.labels != nil:
 		numbers := p.numbersOf(text)
-		return p.operand() + " IN (" + strings.Join(numbers, ",") + ")", numbers != nil
+		return p.among(numbers), numbers != nil
 	case p.kind == asText && p.charset == charset.Binary:
 		cell = cell[:0]
 		for _, r := range text {
@@ -219,28 +215,6 @@ func (p part) matches(text string) (condition string, ok bool) {
 	}
 	literal, ok := p.literal(cell)
 	return p.equals(literal), ok
-}
-
-func (p part) converted(text string) string {
-	return fmt.Sprintf("CONVERT(_utf8mb4 x'%x' USING %s) COLLATE %s", text, p.charset.Name(), mysql.QuoteName(p.collation))
-}
-
-// pattern leaves open each character that may stand for several codes.
-func (p part) pattern(text string) (pattern string, needed bool) {
-	if p.kind != asText {
-		return "", false
-	}
-	var b strings.Builder
-	for _, r := range text {
-		switch {
-		case p.charset.Ambiguous(r):
-			r, needed = '_', true
-		case strings.ContainsRune("_%!", r):
-			b.WriteByte('!')
-		}
-		b.WriteRune(r)
-	}
-	return b.String(), needed
 }
 
 // numbersOf returns every index or mask that has a text. Labels can repeat, or be empty.

@@ -3,8 +3,8 @@ package snapshot
 import "time"
 
 const (
-	// aim is how long a statement should take.
-	aim = 100 * time.Millisecond
+	// aim is how long a statement should take, and slow is too long.
+	aim, slow = 100 * time.Millisecond, 400 * time.Millisecond
 	// firstRows is asked of a table whose speed is not yet known.
 	firstRows = 1024
 	growth    = 4
@@ -41,13 +41,16 @@ func (s *stride) learn(asked int, got *Chunk, took time.Duration, overflowed boo
 	if got.Rows > 0 {
 		s.rowBytes = len(got.Data) / got.Rows
 	}
+	inTime := int(int64(got.Rows) * int64(aim) / int64(took+1))
 	switch {
-	case overflowed || got.Rows == 0 && took > aim:
-		s.rows = max(1, got.Rows, asked/(growth*growth))
+	case took > slow:
+		s.rows = max(1, inTime, asked/(growth*growth*growth))
+	case overflowed:
+		s.rows = max(1, got.Rows)
 	case took > aim:
-		// A distant or busy server is slow whatever is asked, so this stops short of single rows.
-		s.rows = max(int(int64(got.Rows)*int64(aim)/int64(took)), min(got.Rows, firstRows/growth))
+		// A distant or busy server takes this long whatever is asked.
+		s.rows = max(inTime, min(asked, firstRows/growth))
 	case got.Rows == asked:
-		s.rows = max(s.rows, min(growth*asked, int(int64(asked)*int64(aim)/int64(took+1))))
+		s.rows = max(s.rows, min(growth*asked, inTime))
 	}
 }

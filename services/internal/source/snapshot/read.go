@@ -3,6 +3,8 @@ package snapshot
 import (
 	"bytes"
 	"cmp"
+	"errors"
+	"math"
 	"strconv"
 	"time"
 
@@ -22,6 +24,9 @@ func (r *Reader) Read(t *Table, in *tidemarkv1.KeyRange, limit Limit, into *Chun
 		reached, overflowed, err = read(t, in, Limit{rows, limit.Bytes}, within, into)
 		return overflowed, err
 	})
+	if reached != nil && bytes.Equal(reached, in.GetAfter()) {
+		err = errors.New("the server takes one of its keys to come after itself: check the table with CHECK TABLE, or exclude it")
+	}
 	if err != nil || reached == nil || bytes.Equal(reached, in.GetUpTo()) {
 		return nil, failed(t.Shard, err)
 	}
@@ -87,6 +92,9 @@ func (r *Reader) readWindow(t *Table, in *tidemarkv1.KeyRange, limit Limit, with
 		}
 		if filter, err = t.between(in.GetAfter(), upTo, end); err != nil {
 			return nil, false, err
+		}
+		if cut == nil && ahead == 0 { // whole values can be equal although their prefixes are not
+			limit = Limit{math.MaxInt32, math.MaxInt}
 		}
 		into.reset()
 		tooMany, err := r.fill(t, filter+" LIMIT "+strconv.Itoa(limit.Rows+1), limit, within, into)

@@ -88,14 +88,14 @@ func (r *Reader) describeColumns(t *Table) error {
 	if err != nil {
 		return err
 	}
-	collations := make(map[string]string, len(shown))
+	byName := make(map[string]mysql.Row, len(shown))
 	for _, row := range shown {
-		collations[row["Field"]] = row["Collation"]
+		byName[row["Field"]] = row
 	}
 	t.columns = make([]column, len(t.Columns))
 	expressions := make([]string, len(t.Columns))
 	for i, defined := range t.Columns {
-		if t.columns[i], err = newColumn(defined, collations[defined.Name]); err != nil {
+		if t.columns[i], err = newColumn(defined, byName[defined.Name]); err != nil {
 			return err
 		}
 		expressions[i] = t.columns[i].expression(r.server.MariaDB())

@@ -15,8 +15,8 @@ const (
 	firstPause, longestPause = 100 * time.Microsecond, 20 * time.Millisecond
 	// visibleLimit is how long a commit may stay half done before that is an error.
 	visibleLimit = 30 * time.Second
-	// searchAfter is how long to wait for a GTID before asking whether it is in the log at all.
-	searchAfter = 50 * time.Millisecond
+	// searchAfter is how long to wait for a transaction before asking whether it is in the log at all.
+	searchAfter = 20 * time.Millisecond
 	// maxSearched bounds the bytes of log in which it is looked for.
 	maxSearched   = 64 << 20
 	eventsPerPage = 256
@@ -38,24 +38,6 @@ func (r *Reader) AwaitVisible(ctx context.Context) error {
 	}
 	r.visible = end
 	return nil
-}
-
-// CheckVisibility fails if AwaitVisible cannot work on a server, and warns if it may be slow.
-func CheckVisibility(server *mysql.Server) (found run.Findings) {
-	if server.MariaDB() {
-		_, err := server.Committed()
-		found.Add(err)
-		return found
-	}
-	commits, err := server.Committing()
-	if err == nil && commits.MayBeAnonymous {
-		_, err = server.AnonymousCommits()
-		if err == nil && !commits.Ordered {
-			found.Warn(server.OrderCommits(), "binlog_order_commits is OFF and there are no GTIDs, so each chunk of a snapshot waits for a moment when nothing is committing")
-		}
-	}
-	found.Add(err)
-	return found
 }
 
 // poll asks until there is nothing left to wait for.
@@ -80,14 +62,24 @@ func poll(ctx context.Context, waitsFor func(waited time.Duration) (string, erro
 	}
 }
 
+// awaitPosition is for MariaDB, which tells how much of its log is visible.
 func (r *Reader) awaitPosition(ctx context.Context, end mysql.Position) error {
-	return poll(ctx, func(time.Duration) (string, error) {
+	err := poll(ctx, func(time.Duration) (string, error) {
 		committed, err := r.server.Committed()
 		if err != nil || !committed.Before(end) {
 			return "", err
 		}
 		return "its log from " + committed.String(), nil
 	})
+	if err != nil {
+		return err
+	}
+	// That position passes an XA COMMIT a moment too early.
+	prepared, err := r.server.PreparedXA()
+	if err != nil || len(prepared) == 0 {
+		return err
+	}
+	return r.awaitGone(ctx, end, pending{prepared, r.server.PreparedXA, mysql.Event.CommittedXA, false})
 }
 
 // awaitOwners relies on this: from before it is logged until after it is visible, a
@@ -96,7 +88,7 @@ func (r *Reader) awaitPosition(ctx context.Context, end mysql.Position) error {
 func (r *Reader) awaitOwners(ctx context.Context, end mysql.Position) error {
 	commits, err := r.server.Committing()
 	if err == nil && len(commits.Owned) > 0 {
-		err = r.awaitGTIDs(ctx, end, commits.Owned)
+		err = r.awaitGone(ctx, end, pending{commits.Owned, r.ownedGTIDs, mysql.Event.GTID, true})
 	}
 	if err == nil && commits.MayBeAnonymous {
 		err = r.awaitAnonymous(ctx, end, commits.Ordered)
@@ -104,26 +96,44 @@ func (r *Reader) awaitOwners(ctx context.Context, end mysql.Position) error {
 	return err
 }
 
-func (r *Reader) awaitGTIDs(ctx context.Context, end mysql.Position, owned map[string]bool) error {
+func (r *Reader) ownedGTIDs() (map[string]bool, error) {
+	commits, err := r.server.Committing()
+	return commits.Owned, err
+}
+
+// pending are transactions that the server lists until they are visible. Some may be
+// far from committing: a replica owns a GTID all the while that it applies it.
+type pending struct {
+	names map[string]bool
+	list  func() (map[string]bool, error)
+	// nameIn returns the name of the one whose commit an event shows to be logged.
+	nameIn func(mysql.Event) string
+	// mayLinger says that one can stay logged and invisible for long.
+	mayLinger bool
+}
+
+func (r *Reader) awaitGone(ctx context.Context, end mysql.Position, p pending) error {
 	searched := false
 	return poll(ctx, func(waited time.Duration) (string, error) {
 		if waited > searchAfter && !searched {
 			searched = true
-			if err := r.dropUnlogged(owned, end); err != nil {
+			if err := r.dropUnlogged(p, end); err != nil {
 				return "", err
 			}
 		}
-		now, err := r.server.Committing()
-		if maps.DeleteFunc(owned, func(gtid string, _ bool) bool { return !now.Owned[gtid] }); err != nil || len(owned) == 0 {
+		now, err := p.list()
+		if maps.DeleteFunc(p.names, func(name string, _ bool) bool { return !now[name] }); err != nil || len(p.names) == 0 {
 			return "", err
 		}
-		return slices.Min(slices.Collect(maps.Keys(owned))), nil
+		if !p.mayLinger && waited > timeLimit { // the log was too long to search
+			return "", nil
+		}
+		return slices.Min(slices.Collect(maps.Keys(p.names))), nil
 	})
 }
 
-// dropUnlogged tells commits from transactions that a replica is still applying,
-// which own their GTIDs from the start. A file is closed only once all in it is visible.
-func (r *Reader) dropUnlogged(owned map[string]bool, end mysql.Position) error {
+// dropUnlogged looks only in the last file, since one is closed once all in it is visible.
+func (r *Reader) dropUnlogged(p pending, end mysql.Position) error {
 	from := mysql.Position{File: end.File, Offset: mysql.FirstOffset}
 	if r.visible.File == end.File && r.visible.Before(end) {
 		from = r.visible
@@ -133,12 +143,12 @@ func (r *Reader) dropUnlogged(owned map[string]bool, end mysql.Position) error {
 	}
 	logged := map[string]bool{}
 	err := r.server.EachEvent(from, end, 16*eventsPerPage, func(e mysql.Event) bool {
-		if gtid := e.GTID(); owned[gtid] {
-			logged[gtid] = true
+		if name := p.nameIn(e); p.names[name] {
+			logged[name] = true
 		}
 		return true
 	})
-	maps.DeleteFunc(owned, func(gtid string, _ bool) bool { return !logged[gtid] })
+	maps.DeleteFunc(p.names, func(name string, _ bool) bool { return !logged[name] })
 	return err
 }
 

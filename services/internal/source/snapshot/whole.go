@@ -85,17 +85,23 @@ func (w *Whole) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	const mostEvents = 4 * eventsPerPage
-	seen, quiet := 0, true
-	err = r.server.EachEvent(w.High, locked, eventsPerPage, func(e mysql.Event) bool {
-		seen++
-		quiet = seen <= mostEvents && !e.MayDefine()
-		return quiet
-	})
-	if !quiet {
+	plain, err := r.hasOnlyRows(w.High, locked)
+	if !plain {
 		w.High = locked
 	}
 	return err
+}
+
+// hasOnlyRows reports whether a short stretch of the log is free of DDL and XA.
+func (r *Reader) hasOnlyRows(from, to mysql.Position) (plain bool, err error) {
+	const mostEvents = 4 * eventsPerPage
+	seen, plain := 0, true
+	err = r.server.EachEvent(from, to, eventsPerPage, func(e mysql.Event) bool {
+		seen++
+		plain = seen <= mostEvents && !e.IsStatement()
+		return plain
+	})
+	return plain, err
 }
 
 func (w *Whole) place() (err error) {
@@ -110,10 +116,15 @@ func (w *Whole) place() (err error) {
 			return err
 		}
 	}
-	if at := answers[0]; at == answers[1] && at == answers[2] && !at.Before(w.Low) && !w.High.Before(at) {
-		w.Low, w.High = at, at
+	at := answers[0]
+	if at != answers[1] || at != answers[2] || at.Before(w.Low) || w.High.Before(at) {
+		return nil
 	}
-	return nil
+	plain, err := w.reader.hasOnlyRows(w.Low, at)
+	if w.High = at; plain {
+		w.Low = at
+	}
+	return err
 }
 
 // Next fills a chunk with the next rows, and reports whether more follow.
