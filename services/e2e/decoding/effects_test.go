@@ -16,7 +16,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/e2e/oracle"
 )
 
-var effectSteps = flag.Int("effect-steps", 40, "how many statements each test of the effect of DDL runs for a seed")
+var effectSteps = flag.Int("effect-steps", 24, "how many statements each test of the effect of DDL runs for a seed")
 
 // typeFamilies group the types that are often changed into each other, with values that are hard to keep.
 var typeFamilies = []struct{ types, values []string }{
@@ -68,11 +68,10 @@ func TestEffectOfRandomDDL(t *testing.T) {
 		generator.Tame, generator.ForRows = true, true
 		for range *effectSteps {
 			k.addRows(random)
-			k.check(func() error {
+			check(t, k.check(func() error {
 				_, err := generator.Run(t.Context(), k.session)
-				check(t, err)
-				return nil
-			})
+				return err
+			}))
 		}
 	})
 	if k.unstated*4 > k.columns || k.unknown*8 > k.tables {

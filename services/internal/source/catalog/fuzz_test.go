@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
 )
@@ -49,6 +50,36 @@ func FuzzApplyAndRevert(f *testing.F) {
 		for _, ddl := range all {
 			c.Apply(ddl)
 			c.Doubt(ddl)
+		}
+	})
+}
+
+func FuzzFollow(f *testing.F) {
+	const table = "CREATE TABLE t (id INT PRIMARY KEY, s VARCHAR(9) UNIQUE, e SET('a','b'), g INT AS (id + 1)); CREATE TABLE u LIKE t; "
+	for _, e := range slices.Concat(mySQLExamples, mariaDBExamples) {
+		f.Add(e.script, uint64(modeStrictAll), true)
+	}
+	f.Add(table+"ALTER TABLE u MODIFY e SET('a','c','b'), CHANGE s x TEXT, ADD d DECIMAL(4,1) DEFAULT -1.25e0, ADD b BINARY(2) DEFAULT _binary 0x41", uint64(0), false)
+	f.Add(table+"ALTER TABLE u ADD a TIMESTAMP(2) DEFAULT '2020-01-01 00:00:00.5+01:00', ADD f FLOAT(5,2) DEFAULT ('1'), ADD k ENUM('x') NOT NULL, RENAME v", uint64(0), false)
+	f.Fuzz(func(t *testing.T, script string, mode uint64, isMariaDB bool) {
+		c, history := after(Dialect{MariaDB: isMariaDB}, ""), NewCopy()
+		for _, ddl := range statements(script, binlog.Session{SQLMode: mode}) {
+			outcome := c.Follow(ddl)
+			for _, name := range outcome.step.Names {
+				fate := outcome.Of(name)
+				if fate.Values != nil && len(fate.Values) != len(fate.Columns) {
+					t.Fatalf("%s has the fate %+v", name, fate)
+				}
+				for _, value := range fate.Values {
+					if value.Fill != nil && !utf8.ValidString(*value.Fill) {
+						t.Fatalf("%s is filled with %q", name, *value.Fill)
+					}
+				}
+			}
+			if outcome.step.edit != nil {
+				history = outcome.Alter(history)
+			}
+			c.Copied(named("t"), named("u"), history)
 		}
 	})
 }

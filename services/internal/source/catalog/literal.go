@@ -42,7 +42,8 @@ func (p *parser) defaultValue() literal {
 	ahead := *p
 	p.skipValue()
 	depth := 0
-	for ; ahead.Accept("("); depth++ {
+	for ahead.Accept("(") {
+		depth++
 	}
 	l := ahead.literal()
 	for l.expression = depth > 0; depth > 0; depth-- {

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"math"
 	"slices"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
@@ -138,6 +139,7 @@ func (r *rewrite) fill(c column, draft *columnDraft) change.ColumnEffect {
 	var known bool
 	switch {
 	case c.Generated, c.AutoIncrement, r.isRedefaulted(c.Name):
+	case c.Scale > math.MaxUint8, c.Type == change.Char && c.Length > math.MaxUint8: // no server takes these
 	case c.Nullable && (initial.kind == none || initial.kind == null):
 		return change.ColumnEffect{}
 	case initial.kind != none:

@@ -216,7 +216,7 @@ func (p *parser) term() (t term) {
 // group marks what an item of GROUP BY means. As in MySQL, a column wins over an alias.
 func (p *parser) group(outputs []output, grouped []bool) {
 	var t term
-	at := -1
+	var at int
 	if place, err := strconv.Atoi(string(p.Text)); err == nil {
 		p.Advance()
 		at, t.column = place-1, strconv.Itoa(place)
