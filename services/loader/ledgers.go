@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/topic"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/control"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/mirror"
 )
@@ -34,6 +36,7 @@ type ledgers struct {
 	cfg        kafka.Config
 	admin      *kadm.Client
 	keeper     *mirror.Keeper
+	requests   *control.Reader
 	log        *zap.Logger
 	bySource   map[string]*ledger
 	discovered time.Time
@@ -46,7 +49,7 @@ type ledger struct {
 }
 
 func newLedgers(cfg kafka.Config, client *kgo.Client, keeper *mirror.Keeper, log *zap.Logger) *ledgers {
-	return &ledgers{cfg: cfg, admin: kadm.NewClient(client), keeper: keeper, log: log, bySource: map[string]*ledger{}}
+	return &ledgers{cfg: cfg, admin: kadm.NewClient(client), keeper: keeper, requests: control.NewReader(cfg, client, log), log: log, bySource: map[string]*ledger{}}
 }
 
 func (all *ledgers) close() {
@@ -145,6 +148,28 @@ func (all *ledgers) discover(ctx context.Context) error {
 		all.bySource[source] = &ledger{client: client, moved: time.Now()}
 	}
 	all.discovered = time.Now()
+	return all.noteRetirements(ctx)
+}
+
+// noteRetirements supplies the last entry of a retired source whose ledger no longer has it.
+func (all *ledgers) noteRetirements(ctx context.Context) error {
+	if err := all.requests.Refresh(ctx); err != nil {
+		return err
+	}
+	for _, source := range all.keeper.Unretired() {
+		requests, name := all.requests.Of(source), all.cfg.Namespace.Ledger(source)
+		if requests.State() != control.Retired {
+			continue
+		}
+		starts, err := all.admin.ListStartOffsets(ctx, name)
+		start, found := starts.Lookup(name, 0)
+		if err = cmp.Or(err, start.Err); err != nil {
+			return fmt.Errorf("list the offsets of %s: %w", name, err)
+		}
+		if end := requests.Retirement; !found && all.bySource[source] == nil || start.Offset > end.GetLedgerOffset() {
+			all.keeper.Plan(source, mirror.Entry{LedgerEntry: end.GetLastEntry(), Offset: end.GetLedgerOffset()})
+		}
+	}
 	return nil
 }
 

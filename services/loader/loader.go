@@ -49,7 +49,7 @@ func (c Config) ACLs() []kafka.ACL {
 	if len(c.Mirror.Patterns) == 0 {
 		return acls
 	}
-	return append(acls, kafka.Literal(service, "group", mirrorGroup(c), "Read"),
+	return append(acls, kafka.Literal(service, "group", mirrorGroup(c), "Read"), kafka.Literal(service, "topic", c.Kafka.Namespace.Control(), "Read"),
 		kafka.ACL{Service: service, Resource: "topic", Pattern: "prefixed", Name: c.Kafka.Namespace.Ledger(""), Operations: []string{"Read"}})
 }
 

@@ -88,7 +88,6 @@ func (a *applier) applyRows(ctx context.Context, last uint64) error {
 		}
 		upTo := last
 		var shards []*shard
-		var versions []uint64
 		for _, r := range runs {
 			def, err := a.definition(ctx, r.definition)
 			if err != nil {
@@ -103,9 +102,9 @@ func (a *applier) applyRows(ctx context.Context, last uint64) error {
 			if s, err = a.redefine(ctx, s, &def.Definition, r.first); err != nil {
 				return err
 			}
-			shards, versions = append(shards, s), append(versions, uint64(r.definition))
+			shards = append(shards, s)
 		}
-		if err := a.writeRows(ctx, shards, versions, upTo); err != nil {
+		if err := a.writeRows(ctx, shards, runs, upTo); err != nil {
 			return err
 		}
 		a.next = upTo + 1
@@ -113,7 +112,8 @@ func (a *applier) applyRows(ctx context.Context, last uint64) error {
 	return nil
 }
 
-func (a *applier) writeRows(ctx context.Context, shards []*shard, versions []uint64, last uint64) error {
+// writeRows takes the shard of each of the first runs.
+func (a *applier) writeRows(ctx context.Context, shards []*shard, runs []rowRun, last uint64) error {
 	if len(shards) == 0 {
 		return nil
 	}
@@ -125,7 +125,7 @@ func (a *applier) writeRows(ctx context.Context, shards []*shard, versions []uin
 		b := batch{table: a.table, storage: a.place.storage(), history: a.store.cfg.Table("history_rows"), changes: changes, group: g, partial: a.task.Partial}
 		for i, s := range shards {
 			if s.layout() == g.layout {
-				b.definitions = append(b.definitions, versions[i])
+				b.definitions, b.hasBefores = append(b.definitions, uint64(runs[i].definition)), b.hasBefores || runs[i].hasBefores
 			}
 		}
 		if err := a.store.exec(ctx, b.logSQL()); err != nil {
@@ -179,17 +179,21 @@ func (a *applier) redefine(ctx context.Context, s *shard, def *change.Definition
 	}
 	const reason = "its columns changed, and the stream does not say how"
 	before := mark{at.Epoch, at.GSN - 1}
-	from := min(a.task.Before.Watermark+1, at.Time)
-	if s.need(before, from, reason); !l.keyless() && l.keepsKey(def) {
+	if s.Doubt != nil && s.Doubt.Blind {
+		before = s.Doubt.After // which is where they changed, so a snapshot since then will do
+	}
+	if s.need(before, min(a.task.Before.Watermark+1, at.Time), reason); !l.keyless() && l.keepsKey(def) {
 		s.adopt(a.table.derive(s.layout(), def, l.guess(def)), at.Time)
 		return s, nil
 	}
+	reading := s.Reading
 	if err := a.endShards(ctx, []*shard{s}, at); err != nil {
 		return nil, err
 	}
 	next := a.table.begin(s.Source, s.Name, at)
 	next.adopt(a.table.derive(0, def, nil), at.Time)
 	next.need(before, at.Time, reason)
+	next.Reading = reading
 	return next, nil
 }
 
@@ -239,9 +243,7 @@ func (a *applier) loseStorage() {
 
 // lose notes that a source's changes up to a place are not all in the mirror.
 func (t *tableState) lose(source string, upTo mark, from change.Micros, reason string) {
-	if _, fed := t.since(source); fed {
-		t.Since[source] = later(t.Since[source], upTo)
-	}
+	t.Since[source] = later(t.Since[source], upTo)
 	for _, s := range t.within(source, change.Name{}) {
 		s.need(upTo, from, reason)
 		s.Doubt.Blind = true

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -103,7 +104,8 @@ func (t Table) refuse(at change.Micros) *Refusal {
 	case at > watermark && t.Trouble != "":
 		return refuse(Ahead, "the mirror of %s has not reached %s, and is held up: %s", t.Name, showTime(at), t.Trouble)
 	case at > watermark:
-		return refuse(Ahead, "the mirror of %s has not reached %s", t.Name, showTime(at))
+		behind := slices.DeleteFunc(slices.Sorted(slices.Values(t.fedBy)), func(source string) bool { return t.Sources[source].Retired || t.Sources[source].Watermark >= at })
+		return refuse(Ahead, "the mirror of %s has not reached %s (sources that are behind: %s)", t.Name, showTime(at), cmp.Or(strings.Join(behind, ", "), "none"))
 	case at < t.VersionsFrom:
 		return refuse(Expired, "the versions that %s had at %s have expired", t.Name, showTime(at))
 	case at < t.state.Start:

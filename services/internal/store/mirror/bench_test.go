@@ -23,9 +23,9 @@ func (s *stream) cpuTime() time.Duration {
 }
 
 // BenchmarkSysbench gives ClickHouse's CPU time for each change of sysbench's oltp_write_only
-// on four tables, applied in ranges of 200,000 as under a backlog. Run it with -benchtime 1x.
+// on four tables, applied in ranges of 500,000 as under a backlog. Run it with -benchtime 1x.
 func BenchmarkSysbench(b *testing.B) {
-	const tables, tableRows, rangeChanges, ranges = 4, 100_000, 200_000, 5
+	const tables, tableRows, rangeChanges, ranges = 4, 100_000, 500_000, 2
 	s, random := newStream(b), rand.New(rand.NewPCG(1, 1))
 	digits := func(groups int) (text string) {
 		for range groups {

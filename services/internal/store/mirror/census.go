@@ -26,6 +26,7 @@ type rowRun struct {
 	definition change.Version
 	first      moment
 	last       uint64
+	hasBefores bool
 }
 
 type notice struct {
@@ -46,9 +47,9 @@ func (a *applier) survey(ctx context.Context, first, last uint64) (census, error
 	var count, identity uint64
 	var hasNotices bool
 	r := rowRun{first: moment{mark: mark{Epoch: a.task.Epoch}, Op: change.DDL}}
-	err := a.store.each(ctx, "SELECT table_version, min(gsn), min(uow), toUnixTimestamp64Micro(min(time)), max(gsn), count(), sum("+history.IdentityHash+")"+where+
+	err := a.store.each(ctx, "SELECT table_version, min(gsn), min(uow), toUnixTimestamp64Micro(min(time)), max(gsn), toBool(countIf(op IN ('UPDATE', 'DELETE'))), count(), sum("+history.IdentityHash+")"+where+
 		" GROUP BY table_version ORDER BY min(gsn)"+oneCore,
-		[]any{(*uint64)(&r.definition), &r.first.GSN, &r.first.UOW, (*int64)(&r.first.Time), &r.last, &count, &identity}, func() error {
+		[]any{(*uint64)(&r.definition), &r.first.GSN, &r.first.UOW, (*int64)(&r.first.Time), &r.last, &r.hasBefores, &count, &identity}, func() error {
 			c.count, c.identity, r.first.CommitTime = c.count+count, c.identity+identity, r.first.Time
 			if hasNotices = hasNotices || r.definition == 0; r.definition != 0 {
 				c.runs = append(c.runs, r)

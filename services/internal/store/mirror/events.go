@@ -22,8 +22,8 @@ type batch struct {
 	group
 	// definitions has the version of each of shards, which can name one twice.
 	definitions []uint64
-	// partial says that some images may lack columns.
-	partial bool
+	// partial says that some images may lack columns, and hasBefores that some changes are updates or deletes.
+	partial, hasBefores bool
 }
 
 const (
@@ -114,14 +114,14 @@ func (b *batch) merged() string {
 		return "exact != '' AND NOT mapContains(cells, " + name + ") AND JSONHas(exact, 'after', " + name + ")"
 	}
 	width := len(b.own().Columns)
-	events := nested(fmt.Sprintf("%s AS id, %s, %s AS copies, false AS is_held, CAST(tuple(%s) AS %s) AS logged, [%s] AS given, "+
+	events := nested(fmt.Sprintf("%s AS id, %s, %s AS copies, false AS is_held, CAST(tuple(%s), %s) AS logged, [%s] AS given, "+
 		"length(cells) = %d AS sound, sound OR op != %d OR has([%s], 1) AS decides",
 		keyedID, changeOf, leavesRow, b.eachColumn(func(_ int, name string) string { return "cells[" + name + "]" }), b.textsType(),
 		b.eachColumn(func(_ int, name string) string {
 			return fmt.Sprintf("op != %d OR mapContains(cells, %s) OR %s", change.Update, name, edited(name))
 		}), width, change.Update, b.eachColumn(func(_ int, name string) string { return edited(name) })),
 		nested("*, "+cellsOf("after")+" AS cells", b.rows(true)))
-	held := b.held(fmt.Sprintf("id, %s, copies, true, CAST(tuple(%s) AS %s), arrayWithConstant(%d, copies > 0), copies > 0 AND NOT partial, 1",
+	held := b.held(fmt.Sprintf("id, %s, copies, true, CAST(tuple(%s), %s), arrayWithConstant(%d, copies > 0), copies > 0 AND NOT partial, 1",
 		changeOf, strings.Join(b.table.textsOf(b.group), ", "), b.textsType(), width))
 	texts := b.eachColumn(func(i int, name string) string {
 		last := fmt.Sprintf("(anyLastIf(tuple(logged.%d), given[%[1]d]) OVER so_far).1", i)
@@ -139,7 +139,7 @@ func (b *batch) merged() string {
 func (b *batch) steps() string {
 	images := fmt.Sprintf("*, %s AS old, %s AS new, false AS lacking", b.wholeTexts("before"), b.wholeTexts("after"))
 	if b.partial {
-		images = fmt.Sprintf("*, %s AS old, %s AS cells, CAST(tuple(%s) AS %s) AS new, toBool(op != %d AND length(cells) < %d) AS lacking",
+		images = fmt.Sprintf("*, %s AS old, %s AS cells, CAST(tuple(%s), %s) AS new, toBool(op != %d AND length(cells) < %d) AS lacking",
 			b.wholeTexts("before"), cellsOf("after"), b.eachColumn(func(i int, name string) string {
 				return fmt.Sprintf("if(mapContains(cells, %s), cells[%[1]s], old.%d)", name, i)
 			}), b.textsType(), change.Update, len(b.own().Columns))
@@ -165,9 +165,18 @@ func (b *batch) watched() []*shard {
 	return slices.DeleteFunc(slices.Clone(b.shards), func(s *shard) bool { return s.Watched == 0 })
 }
 
+// withNews adds to events whether each is the first that a watched shard's row has
+// had. It leaves out those that a last version reflects, of which that can no longer be told.
+func (b *batch) withNews(events string) string {
+	seen := nested("id AS seen_id, max(if(is_held, version, 0)) AS reflected, min(version) AS earliest",
+		nested(keyedID+" AS id, version, false AS is_held", b.rows(false))+" UNION ALL "+b.held("id, version, true")) + " GROUP BY id"
+	return fmt.Sprintf("SELECT *, reflected = 0 AND version = earliest AND %s AS is_news FROM (%s) AS events ANY LEFT JOIN (%s) AS seen ON id = seen_id WHERE version > reflected",
+		among(b.watched()), events, seen)
+}
+
 // befores selects as events the rows that the changes of watched shards found.
 func (b *batch) befores() string {
-	return nested(fmt.Sprintf("%s AS id, %s, %s AS copies, 0 AS delta, toBool(JSONLength(before) != %d) AS partial, %s AS texts",
-		keyedID, changeOf, leavesRow, len(b.own().Columns), b.wholeTexts("if(partial, '', before)")), b.rows(false)) +
+	return nested(fmt.Sprintf("%s AS id, %s, toUInt32(1) AS copies, 0 AS delta, toBool(JSONLength(before) != %d) AS partial, %s AS texts",
+		keyedID, changeOf, len(b.own().Columns), b.wholeTexts("if(partial, '', before)")), b.rows(false)) +
 		fmt.Sprintf(" WHERE op IN (%d, %d) AND %s", change.Update, change.Delete, among(b.watched()))
 }

@@ -124,6 +124,18 @@ func (k *Keeper) Follow(name string) int64 {
 	return k.state.Sources[name].Offset
 }
 
+// Unretired returns the sources, also those whose ledger is gone, that may have more entries.
+func (k *Keeper) Unretired() (names []string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for name, s := range k.state.Sources {
+		if !s.Retired {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // Plan takes a followed source's next entries, whose changes the loaders have passed.
 func (k *Keeper) Plan(source string, entries ...Entry) {
 	k.mu.Lock()

@@ -174,8 +174,7 @@ func (s *Store) Table(ctx context.Context, name change.Name) (Table, error) {
 		t.Trouble = "the loader's setting mirror no longer names the table"
 	}
 	for name, source := range s.seen.Sources {
-		_, fed := t.state.since(name)
-		if filter, known := source.filter(); fed || !known || filter.MayFeed(t.Name) {
+		if filter, known := source.filter(); t.state.isFedBy(name) || !known || filter.MayFeed(t.Name) {
 			t.fedBy = append(t.fedBy, name)
 		}
 	}

@@ -56,10 +56,9 @@ func (a *applier) followDoubt(ctx context.Context, n notice) error {
 			return err
 		}
 	}
-	if n.shard.Table == "" {
+	// The name need not be a table's, so one that is news is left until it is met.
+	if n.shard.Table == "" || a.table.live(source, n.shard) == nil {
 		a.table.Since[source] = later(a.table.Since[source], n.mark)
-	} else {
-		a.table.meet(source, n.shard)
 	}
 	if shards := a.table.within(source, n.shard); n.Op == change.Gap {
 		a.distrust(shards, n.mark, min(a.task.Before.Watermark+1, n.Time), "the stream has a gap", true)
@@ -170,6 +169,7 @@ func (a *applier) alter(ctx context.Context, s *shard, d ddl) error {
 	// A shard that has had no rows has none that could be wrong.
 	if reason != "" && (l != nil || !s.Unseen) {
 		s.need(d.mark, d.Time, reason)
+		s.Doubt.Blind = s.Doubt.Blind || d.Table == nil
 	}
 	return nil
 }

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/control"
 )
 
 const (
@@ -39,6 +41,8 @@ type task struct {
 	Next, Statement uint64 `json:",omitempty"`
 
 	begun bool
+	// queued and grew are when it got its first changes and its last.
+	queued, grew time.Time
 }
 
 // report is what the ledger says of a table, apart from its changes.
@@ -92,6 +96,7 @@ func (st *state) plan(name string, e Entry) {
 	s, cp := st.Sources[name], e.GetCheckpoint()
 	first := mark{cp.GetEpoch(), e.GetFirstGsn()}
 	if first.compare(mark{s.Epoch, s.GSN}) <= 0 {
+		s.Retired = s.Retired || cp.GetRetired() != 0 // with no checkpoint to carry on, its last entry is empty
 		return
 	}
 	p := planning{state: st, Entry: e, source: s, before: s.cursor, tasks: map[change.Name]*task{}}
@@ -116,6 +121,9 @@ func (st *state) plan(name string, e Entry) {
 	p.addSelection()
 	p.addShapes()
 	p.addWideTallies()
+	if control.LeavesGap(cp) {
+		p.addUnprovedEnd()
+	}
 	s.cursor = cursor{Position{cp.GetEpoch(), cp.GetGsn(), change.Micros(cp.GetWatermark()), cp.GetRetired() != 0}, e.Offset + 1}
 }
 
@@ -181,7 +189,7 @@ func (p *planning) task(table change.Name, apart bool) *task {
 		if len(w.Queue) >= maxQueue {
 			w.abandonQueue()
 		}
-		t = &task{Source: p.GetSource(), Before: p.before.Position, Epoch: cp.GetEpoch(), First: p.GetFirstGsn(), Since: p.source.Since, Start: p.source.Start}
+		t = &task{Source: p.GetSource(), Before: p.before.Position, Epoch: cp.GetEpoch(), First: p.GetFirstGsn(), Since: p.source.Since, Start: p.source.Start, queued: time.Now()}
 		w.Queue = append(w.Queue, t)
 	}
 	t.Last, t.Published = cp.GetGsn(), change.Micros(p.GetPublished())
@@ -207,6 +215,7 @@ func (w *work) abandonQueue() {
 func (p *planning) addTally(table change.Name, tally *tidemarkv1.TableTally) *task {
 	t := p.task(table, false)
 	if t != nil {
+		t.grew = time.Now()
 		t.Count, t.Identity, t.Partial = t.Count+tally.GetCount(), t.Identity+tally.GetIdentitySum(), t.Partial || tally.GetPartials() > 0
 	}
 	return t
@@ -237,14 +246,5 @@ func (p *planning) mayBeIn(table change.Name, database string) bool {
 	if database != "" && database != table.Database {
 		return false
 	}
-	_, fed := p.tables[table].since(p.GetSource())
-	return fed || p.work[table] != nil && len(p.work[table].Queue) > 0
-}
-
-func (t *tableState) since(source string) (mark, bool) {
-	if t == nil {
-		return mark{}, false
-	}
-	since, fed := t.Since[source]
-	return since, fed
+	return p.tables[table].isFedBy(p.GetSource()) || p.work[table] != nil && len(p.work[table].Queue) > 0
 }

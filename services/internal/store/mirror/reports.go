@@ -64,6 +64,16 @@ func (p *planning) reportExists(table, shard change.Name) {
 	}
 }
 
+// addUnprovedEnd is for a source that was retired ahead of its watermark.
+func (p *planning) addUnprovedEnd() {
+	cp := p.GetCheckpoint()
+	for table := range p.known() {
+		if p.mayBeIn(table, "") {
+			p.report(table, report{Kind: streamBroke, GSN: cp.GetGsn(), Time: change.Micros(cp.GetWatermark()) + 1, Reason: "its source was retired before capture had read all of it"})
+		}
+	}
+}
+
 // eachShard visits the source's live shards.
 func (p *planning) eachShard(visit func(table change.Name, s *shard)) {
 	for name, t := range p.tables {
@@ -125,13 +135,12 @@ func (p *planning) addShapes() {
 
 func (a *applier) followReport(ctx context.Context, r report) error {
 	source, here := a.task.Source, mark{a.task.Epoch, r.GSN}
-	s := a.table.live(source, r.Shard)
 	if r.Kind != shardExists {
 		if err := a.applyRows(ctx, r.GSN); err != nil {
 			return err
 		}
-		s = a.table.live(source, r.Shard)
 	}
+	s := a.table.live(source, r.Shard)
 	at := moment{mark: here, Time: r.Time, CommitTime: r.Time, Op: change.DDL}
 	switch r.Kind {
 	case shardExists:
@@ -168,8 +177,9 @@ func (a *applier) takeDefinition(ctx context.Context, s *shard, def *change.Defi
 		return nil
 	}
 	at.GSN++ // after the rows of the last change
+	proved := s.Doubt == nil
 	next, err := a.redefine(ctx, s, def, at)
-	if err == nil && next == s {
+	if err == nil && next == s && proved {
 		s.trust(at.Time)
 	}
 	return err

@@ -128,6 +128,11 @@ func (t *tableState) live(source string, name change.Name) *shard {
 	return nil
 }
 
+// isFedBy reports whether a table, which may be nil, has or had a shard of a source.
+func (t *tableState) isFedBy(source string) bool {
+	return t != nil && slices.ContainsFunc(t.Shards, func(s *shard) bool { return s.Source == source })
+}
+
 // within returns the live shards that a notice concerns: one, or a database's, or a source's.
 func (t *tableState) within(source string, name change.Name) (shards []*shard) {
 	for _, s := range t.Shards {

@@ -28,7 +28,7 @@ var querySettings = func() driver.Settings {
 		"max_bytes_before_external_sort": spillBytes, "max_bytes_before_external_group_by": spillBytes,
 		"do_not_merge_across_partitions_select_final": 1, "enable_shared_storage_snapshot_in_query": 1,
 		"use_skip_indexes_if_final": 1, "use_skip_indexes_if_final_exact_mode": 0, "use_query_condition_cache": 0,
-		"prefer_column_name_to_alias": 1, "transform_null_in": 1,
+		"prefer_column_name_to_alias": 1, "transform_null_in": 1, "join_use_nulls": 0, "join_algorithm": "hash",
 		"async_insert": 0, "insert_deduplicate": 0, "max_partitions_per_insert_block": 0, "max_partition_size_to_drop": 0,
 	}
 	maps.Copy(settings, typed.Settings())

@@ -70,7 +70,7 @@ func newStream(t testing.TB) *stream {
 	t.Helper()
 	cfg, err := clickhouse.ParseURL(engine.URL(fmt.Sprintf("m%03d", deployments.Add(1))), "")
 	must(t, err)
-	s := &stream{t: t}
+	s := &stream{t: t, since: change.MicrosOf(time.Now().Add(-time.Hour))}
 	s.history, err = history.Open(t.Context(), cfg)
 	must(t, err)
 	t.Cleanup(s.history.Close)
@@ -83,10 +83,9 @@ func newStream(t testing.TB) *stream {
 
 // sibling returns another source of the same deployment.
 func (s *stream) sibling(source string) *stream {
-	since := change.MicrosOf(time.Now().Add(-time.Hour))
 	return &stream{
-		t: s.t, store: s.store, history: s.history, source: source, since: since, block: history.NewBlock(),
-		last: change.Change{ID: change.ID{Source: source, Epoch: 1}, Time: since}, open: &tidemarkv1.LedgerEntry{FirstGsn: 1},
+		t: s.t, store: s.store, history: s.history, source: source, since: s.since, block: history.NewBlock(),
+		last: change.Change{ID: change.ID{Source: source, Epoch: 1}, Time: s.since}, open: &tidemarkv1.LedgerEntry{FirstGsn: 1},
 	}
 }
 
@@ -225,15 +224,18 @@ func (k running) follow(s *stream, upTo int) {
 // until steps the keeper until its status meets a condition, and that is saved.
 func (k running) until(met func(Status) bool) {
 	k.t.Helper()
-	for deadline := time.Now().Add(90 * time.Second); ; time.Sleep(10 * time.Millisecond) {
+	for started := time.Now(); ; time.Sleep(10 * time.Millisecond) {
 		status := k.Status()
 		if must(k.t, k.Step(k.ctx)); met(status) {
 			return
 		}
-		if time.Now().After(deadline) {
+		if waited := time.Since(started); waited > 2*time.Minute || waited > 15*time.Second && len(status.Troubled) > 0 {
 			k.mu.Lock()
 			defer k.mu.Unlock()
-			k.t.Fatalf("the keeper stands at %s", k.state.encodeHead())
+			for name, w := range k.state.work {
+				k.t.Errorf("%s has %d tasks: %s", name, len(w.Queue), w.Trouble)
+			}
+			k.t.Fatalf("the keeper stands at %+v", status)
 		}
 	}
 }

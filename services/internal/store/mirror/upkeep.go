@@ -57,7 +57,7 @@ func expiryStep(keep time.Duration) time.Duration {
 func (k *Keeper) horizons(t *tableState) (changes, versions change.Micros) {
 	applied := change.MicrosOf(time.Now())
 	for source, p := range k.state.positions(k.state.work[t.Name]) {
-		if _, fed := t.since(source); fed && !p.Retired {
+		if t.isFedBy(source) && !p.Retired {
 			applied = min(applied, p.Watermark)
 		}
 	}

@@ -18,9 +18,11 @@ const (
 	// slotTime no longer counts, so that it holds up no other.
 	maxBusy  = 4
 	slotTime = 10 * time.Second
-	// After a task that was not full, a table rests for as long as that took, up to
-	// maxRest, so that under load its changes come in larger and cheaper batches.
-	maxRest = 500 * time.Millisecond
+	// A task that still grows is left to for gatherFactor times as long as the last one
+	// took, so that under load changes come in larger and cheaper batches.
+	gatherFactor = 4
+	maxGather    = 10 * time.Second
+	quietTime    = 700 * time.Millisecond
 	// graceTime is how long history may lack changes before that is called trouble.
 	graceTime = 5 * time.Second
 	awaitTime = 50 * time.Millisecond
@@ -34,6 +36,7 @@ type worker struct {
 	// prepared is the looks that ClickHouse was last seen to have.
 	prepared     uint64
 	lackingSince time.Time
+	took         time.Duration
 }
 
 func (w *worker) foundWhole() { w.lackingSince = time.Time{} }
@@ -77,6 +80,8 @@ func (k *Keeper) workerOf(name change.Name) *worker {
 func (k *Keeper) work(ctx context.Context, name change.Name, w *worker) {
 	var backoff run.Backoff
 	for ctx.Err() == nil {
+		for k.isGathering(name, w) && run.Sleep(ctx, awaitTime) == nil {
+		}
 		release := k.takeSlot()
 		started := time.Now()
 		a := k.take(name, w)
@@ -89,8 +94,8 @@ func (k *Keeper) work(ctx context.Context, name change.Name, w *worker) {
 		switch {
 		case ctx.Err() != nil:
 		case err == nil:
-			if backoff = (run.Backoff{}); a.task.Count > 0 && a.task.Count < taskChanges {
-				_ = run.Sleep(ctx, min(time.Since(started), maxRest))
+			if backoff = (run.Backoff{}); a.task.Count > 0 && len(a.census.notices) == 0 {
+				w.took = time.Since(started)
 			}
 		case errors.Is(err, errAwaited):
 			_ = run.Sleep(ctx, awaitTime)
@@ -102,6 +107,17 @@ func (k *Keeper) work(ctx context.Context, name change.Name, w *worker) {
 			_ = backoff.Wait(ctx)
 		}
 	}
+}
+
+func (k *Keeper) isGathering(name change.Name, w *worker) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	queue := k.state.workOf(name).Queue
+	if len(queue) != 1 {
+		return false
+	}
+	t := queue[0]
+	return !t.begun && t.Count < taskChanges && time.Since(t.grew) < quietTime && time.Since(t.queued) < min(gatherFactor*w.took, maxGather)
 }
 
 func (k *Keeper) takeSlot() (release func()) {

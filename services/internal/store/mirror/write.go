@@ -10,23 +10,16 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/store/typed"
 )
 
-// A change is applied in two statements. The first writes the log, from history and
-// the last versions; the second brings the last versions up to the log. The first
-// passes over every change that a row's last version already reflects, and that
-// can only be so once the log has it. So either can be repeated at any later time,
-// over any range, and write nothing that differs.
+// Changes are applied in two statements. The first writes the log, from history and
+// the last versions; the second brings the last versions up to the log. A last version
+// that is ahead of a change is not closed by it, and can be ahead only once the log has
+// all before it. So either statement can be repeated at any later time, over any range,
+// and write nothing that differs.
 
-// The sources of the rows that the first statement lines up, in their order within one change.
+// A statement costs least on one core. A block has no repeats worth dropping.
 const (
-	rankBefore = iota
-	rankEvent
-	rankHeld
-)
-
-// A statement costs least on one core. A block of the log has no repeats to drop.
-const (
-	oneCore     = " SETTINGS max_threads = 1, max_insert_threads = 1"
-	logSettings = oneCore + ", optimize_on_insert = 0"
+	oneCore       = " SETTINGS max_threads = 1, max_insert_threads = 1"
+	writeSettings = oneCore + ", optimize_on_insert = 0"
 )
 
 // valueColumns returns the stored columns that the rows of some shards use.
@@ -70,42 +63,47 @@ func (t *tableState) typedValues(s *shard) string {
 
 const logColumns = "sign, epoch, place, version, time, commit_time, uow, op, origin, since, copies, weight, ends"
 
-// logSQL lines up each row's versions, and writes where each opens and where the next closes it.
+// logSQL writes where each event opens a version, and where the next event of the
+// same row closes that, or the last version. A join finds the next, since sorting
+// whole rows for it costs half as much again.
 func (b *batch) logSQL() string {
-	t, carried := b.table, b.table.carried(b.shards...)
-	const changed = ", version, time, commit_time, uow, op, copies"
-	typedAs := func(rank int, events string) string {
-		return nested(fmt.Sprintf("%s%s, toInt8(delta) AS delta, version AS origin, time AS since, %d AS rank", t.typedValues(b.shards[0]), changed, rank), events)
+	carried, events := b.table.carried(b.shards...), b.events()
+	versions := func(events, since string, opens, shown bool) string {
+		return nested(fmt.Sprintf("%s, version, time, commit_time, uow, op, copies, version AS origin, %s AS since, %t AS opens, %t AS shown, toInt8(delta) AS delta",
+			b.table.typedValues(b.shards[0]), since, opens, shown), events) + " WHERE copies > 0"
 	}
-	rows := []string{typedAs(rankEvent, b.events()), b.held(fmt.Sprintf("%s%s, toInt8(0), origin, since, %d", carried, changed, rankHeld))}
+	rows := []string{
+		versions(events, "time", true, true),
+		b.held(carried+", version, time, commit_time, uow, op, copies, origin, since, false, true, toInt8(0)") + " WHERE copies > 0",
+	}
 	// In a first snapshot, a row that is news has held since the snapshot began.
-	isNews, since := "0", "since"
 	if watched := b.watched(); len(watched) > 0 {
-		rows = append(rows, typedAs(rankBefore, b.befores()))
-		isNews = "reflected = 0 AND version = min(version) OVER whole AND " + among(watched)
-		began := byShard(watched, func(s *shard) string { return fmt.Sprint(int64(s.Watched)) }, "toInt64(0)")
-		since = fmt.Sprintf("if(is_news AND (rank = %d OR op = %d), least(since, fromUnixTimestamp64Micro(toInt64(%s), 'UTC')), since)", rankBefore, change.Snapshot, began)
+		began := "least(time, fromUnixTimestamp64Micro(toInt64(" + byShard(watched, func(s *shard) string { return fmt.Sprint(int64(s.Watched)) }, "toInt64(0)") + "), 'UTC'))"
+		rows[0] = versions(b.withNews(events), fmt.Sprintf("if(is_news AND op = %d, %s, time)", change.Snapshot, began), true, true)
+		if b.hasBefores {
+			rows = append(rows, versions(nested("* REPLACE (toUInt128(version - 1) AS version)", b.withNews(b.befores()))+" WHERE is_news", began, false, false))
+		}
 	}
-	lined := nested(fmt.Sprintf("*, max(if(rank = %d, version, 0)) OVER whole AS reflected, %s AS is_news, "+
-		"leadInFrame((version, time, commit_time, uow, op, copies, delta)) OVER pair AS next", rankHeld, isNews), strings.Join(rows, " UNION ALL ")) +
-		" WINDOW whole AS (PARTITION BY id ORDER BY version, rank ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)," +
-		" pair AS (PARTITION BY id ORDER BY version, rank ROWS BETWEEN CURRENT ROW AND 1 FOLLOWING)"
-	opens := fmt.Sprintf("rank = %d AND copies > 0 AND version > reflected", rankEvent)
-	closes := fmt.Sprintf("if(rank = %d, is_news, copies > 0 AND next.1 > version AND version >= reflected AND next.1 > reflected)", rankBefore)
-	at := func(column string, part int) string { return fmt.Sprintf("if(side > 0, %s, next.%d)", column, part) }
-	return fmt.Sprintf("INSERT INTO %s (%s, %s) SELECT side, %d, toUInt64(%s), %[5]s, %s, %s, %s, %s, origin, %s, greatest(copies, 1), "+
-		"if(side > 0, delta >= 0, next.7 <= 0 AND rank != %d), side < 0 AND next.6 = 0, %[3]s FROM (%[12]s) "+
-		"ARRAY JOIN arraySlice([1, -1], 2 - (%s), (%[13]s) + (%s)) AS side%s",
-		b.storage, logColumns, carried, b.changes.Epoch, at("version", 1), at("time", 2), at("commit_time", 3), at("uow", 4), at("op", 5), since,
-		rankBefore, lined, opens, closes, logSettings)
+	next := nested("id AS next_id, version AS next_version, time AS next_time, commit_time AS next_commit_time, uow AS next_uow, op AS next_op, "+
+		"copies AS next_copies, delta AS next_delta", events)
+	joined := fmt.Sprintf("SELECT * FROM (%s) AS versions ASOF LEFT JOIN (%s) AS events ON id = next_id AND version < next_version", strings.Join(rows, " UNION ALL "), next)
+	at := func(column string) string { return "if(side > 0, " + column + ", next_" + column + ")" }
+	return fmt.Sprintf("INSERT INTO %s (%s, %s) SELECT side, %d, toUInt64(%s), %[5]s, %s, %s, %s, %s, origin, since, copies, "+
+		"if(side > 0, delta >= 0, shown AND next_delta <= 0), side < 0 AND next_copies = 0, %[3]s FROM (%[10]s) "+
+		"ARRAY JOIN arraySlice([1, -1], 2 - opens, opens + (next_version > 0)) AS side%s",
+		b.storage, logColumns, carried, b.changes.Epoch, at("version"), at("time"), at("commit_time"), at("uow"), at("op"), joined, writeSettings)
 }
 
 // settleSQL brings some shards' last versions up to a range of the log. A row that
 // is gone keeps its values, which cost less to copy than to leave out.
 func (t *tableState) settleSQL(storage string, shards []*shard, epoch, first, last uint64) string {
-	return fmt.Sprintf("INSERT INTO %s (version, time, origin, since, copies, %s) SELECT version, time, origin, since, if(ends, 0, copies), %[2]s FROM %[1]s "+
-		"WHERE sign != 0 AND epoch = %[3]d AND place BETWEEN %d AND %d AND (sign = 1 OR ends) AND %s%s",
-		storage, t.carried(shards...), epoch, first, last, among(shards), oneCore)
+	logged := fmt.Sprintf("FROM %s WHERE sign != 0 AND epoch = %d AND place BETWEEN %d AND %d AND (sign = 1 OR ends) AND %s", storage, epoch, first, last, among(shards))
+	// Only each row's last is needed, but at one barrier all are.
+	if first < last {
+		logged += " AND place IN (SELECT max(place) " + logged + " GROUP BY id)"
+	}
+	return fmt.Sprintf("INSERT INTO %s (version, time, origin, since, copies, %s) SELECT version, time, origin, since, if(ends, 0, copies), %[2]s %s%s, use_index_for_in_with_subqueries = 0",
+		storage, t.carried(shards...), logged, writeSettings)
 }
 
 func (m moment) values(sign int) string {
@@ -115,7 +113,7 @@ func (m moment) values(sign int) string {
 // closeSQL writes the log for the end of all of some shards' rows.
 func (t *tableState) closeSQL(storage string, shards []*shard, at moment) string {
 	return fmt.Sprintf("INSERT INTO %s (%s, %s) SELECT %s, origin, since, copies, copies, true, %[3]s FROM %[1]s FINAL WHERE %[5]s AND copies > 0 AND version < %s AND %s%s",
-		storage, logColumns, t.carried(shards...), at.values(-1), isLast, at.sql(), among(shards), logSettings)
+		storage, logColumns, t.carried(shards...), at.values(-1), isLast, at.sql(), among(shards), writeSettings)
 }
 
 // takeSQL writes the log for a new shard's first rows, which are those that another
@@ -130,5 +128,5 @@ func (t *tableState) takeSQL(storage string, s *shard, at moment, from Table, ol
 		rows = nested("*, "+keyedID+" AS id", rows)
 	}
 	return fmt.Sprintf("INSERT INTO %s (%s, %s) SELECT %s, %s, %s, copies, copies, false, %s FROM (%s)%s",
-		storage, logColumns, t.carried(s), at.values(1), at.sql(), instant(at.Time), t.typedValues(s), rows, logSettings)
+		storage, logColumns, t.carried(s), at.values(1), at.sql(), instant(at.Time), t.typedValues(s), rows, writeSettings)
 }
