@@ -26,6 +26,7 @@ type Config struct {
 	AutoRepair bool
 	// AutoHeal has tables read again after changes that MySQL did not log, or logged in part.
 	AutoHeal bool
+	Verify   VerifySchedule
 	// MaxDelay is how far a stage may lag before that is an incident.
 	MaxDelay time.Duration
 	// RecheckShare is the part of the time spent checking old ranges again.

@@ -79,7 +79,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		if s.GetStage() == stageKafka || s.GetStage() == stageHistory {
 			out <- prometheus.MustNewConstMetric(changesMetric, prometheus.CounterValue, float64(s.GetChanges()), s.GetSource(), s.GetStage())
 		}
-		for _, kind := range []string{kindMissing, kindDuplicated, kindAltered, kindUnlogged, kindGap, kindPartial, kindIncomplete, kindTainted, kindLate, kindDelay} {
+		for _, kind := range []string{kindMissing, kindDuplicated, kindAltered, kindUnlogged, kindGap, kindPartial, kindIncomplete, kindTainted, kindDiffers, kindLate, kindDelay} {
 			open[[2]string{s.GetSource(), kind}] = 0
 		}
 	}

@@ -18,6 +18,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 
+	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
+	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/control"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
@@ -65,6 +67,7 @@ type quality struct {
 	discovered, historySeen time.Time
 	expiry                  expiry
 	mirrors                 mirrors
+	verified                map[change.Name]*tidemarkv1.Verification
 	problems                map[string]error
 	scopes                  scopeCache
 }
@@ -158,6 +161,7 @@ func (q *quality) start(ctx context.Context) error {
 	q.repeat(ctx, "save answers", time.Second, func(ctx context.Context) error { return q.declarations.flush(ctx, q.journal) })
 	q.repeat(ctx, "tend incidents", time.Second, newTender(q).step)
 	q.repeat(ctx, "heal", 100*time.Millisecond, newHealer(ctx, q).step)
+	q.repeat(ctx, "verify mirrors", 500*time.Millisecond, newVerifier(ctx, q).step)
 	if q.cfg.RecheckShare > 0 {
 		q.repeat(ctx, "check old ranges", time.Second, (&rechecker{q: q}).step)
 	}
@@ -165,6 +169,7 @@ func (q *quality) start(ctx context.Context) error {
 		q.repeat(ctx, "call the webhook", time.Second, newWebhook(q).step)
 	}
 	q.telemetry.Register(collector{q})
+	q.telemetry.Register(verifyCollector{q})
 	q.started.Store(true)
 	return nil
 }

@@ -32,6 +32,7 @@ func (q *quality) Status(ctx context.Context, request *tidemarkv1.StatusRequest)
 	snapshots, mirrors := q.snapshotStatuses(), q.heldMirrors()
 	status.Snapshots, status.UnfinishedSnapshots = snapshots[:min(len(snapshots), maxListedSnapshots)], uint32(len(snapshots))
 	status.Mirrors, status.HeldMirrors = mirrors[:min(len(mirrors), maxListedMirrors)], uint32(len(mirrors))
+	q.addVerifications(status)
 	for _, task := range slices.Sorted(maps.Keys(q.problems)) {
 		status.Problems = append(status.Problems, fmt.Sprintf("cannot %s: %v", task, q.problems[task]))
 	}

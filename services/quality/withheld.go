@@ -86,7 +86,7 @@ func (q *quality) judgeIncident(v *verdict, sc *scope, f feed, i *tidemarkv1.Inc
 		o := q.explain(s, i, c)
 		o.reason = fmt.Sprintf("incident %s: %s; %s", i.GetId(), i.GetDetail(), o.reason)
 		v.objectTo(s, o)
-	case q.repairsItself(i):
+	case q.repairsItself(i), q.repairsByVerifying(i):
 		v.object(CodeWaiting, s.name, "incident %s is being repaired: %s", i.GetId(), i.GetDetail())
 	case i.GetRepairable():
 		v.object(CodeNeedsOperator, s.name, "incident %s: %s; run `tidemark repair %[1]s`", i.GetId(), i.GetDetail())

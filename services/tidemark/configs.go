@@ -180,6 +180,9 @@ func (o *options) qualityConfig() (quality.Config, error) {
 		return cfg, err
 	}
 	cfg.Kafka, cfg.ClickHouse = servers.Kafka, servers.ClickHouse
+	if cfg.Verify, err = o.verifySchedule(); err != nil {
+		return cfg, err
+	}
 	sources, err := o.sourceConfigs(false)
 	if err != nil {
 		return cfg, err

@@ -31,9 +31,12 @@ func main() {
 	}
 	if !errors.Is(err, errReported) {
 		fmt.Fprintln(os.Stderr, "tidemark:", printable(err.Error()))
-		if cmd.Name() == "ready" { // whose 1 means "not ready"
+		if cmd.Name() == "ready" || cmd.Name() == "verify" { // whose 1 is an answer
 			os.Exit(2)
 		}
+	}
+	if errors.Is(err, errCannotTell) {
+		os.Exit(2)
 	}
 	os.Exit(1)
 }
@@ -56,7 +59,7 @@ func newRootCommand() *cobra.Command {
 	o := newOptions()
 	cobra.EnableCommandSorting = false
 	root.AddCommand(newUpCommand(o), newCaptureCommand(o), newLoaderCommand(o), newQualityCommand(o), newCheckCommand(o),
-		newStatusCommand(o), newReadyCommand(o), newCursorCommand(o), newIncidentsCommand(o), newRepairCommand(o), newSourceCommand(o), newSnapshotCommand(o), newTailCommand(o), newAsofCommand(o), newImportCommand(o))
+		newStatusCommand(o), newReadyCommand(o), newCursorCommand(o), newIncidentsCommand(o), newRepairCommand(o), newSourceCommand(o), newSnapshotCommand(o), newTailCommand(o), newAsofCommand(o), newVerifyCommand(o), newImportCommand(o))
 	return root
 }
 

@@ -37,6 +37,8 @@ type options struct {
 
 	groupNames, businessTimes  settings.List
 	autoRepair, autoHeal       bool
+	verifyRules                settings.List
+	verifyRate                 uint32
 	maxDelay                   settings.Duration
 	recheckShare               float64
 	webhook, token, qualityURL string
@@ -105,8 +107,10 @@ func newOptions() *options {
 	f.Var(&o.versionsRetention, "versions-retention", "how long a mirror keeps a row's past versions (at first 30d; then as last set)")
 
 	f = add(qualityFlags)
-	f.BoolVar(&o.autoRepair, "auto-repair", true, "reload rows that are missing from history")
+	f.BoolVar(&o.autoRepair, "auto-repair", true, "reload rows that are missing from history, and mend mirrors that are found to differ")
 	f.BoolVar(&o.autoHeal, "auto-heal", true, "read tables again after changes that MySQL did not log, or logged in part")
+	f.Var(&o.verifyRules, "verify", "compare mirrors with MySQL on schedule, as `pattern=duration`, such as 'shop.*=24h'")
+	f.Uint32Var(&o.verifyRate, "verify-rate", defaultVerifyRate, "the most `rows` that this reads from MySQL in a second, or 0 for no limit")
 	f.Var(&o.businessTimes, "business-time", "a `rule` for late rows, such as 'shop.orders=created_at 10m Asia/Shanghai'")
 	f.Var(&o.groupNames, "group", "consumer `group` to show in the status and the metrics")
 	f.Var(&o.maxDelay, "max-delay", "how far a stage may lag before that is an incident")

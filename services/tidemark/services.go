@@ -60,7 +60,7 @@ func newLoaderCommand(o *options) *cobra.Command {
 }
 
 func newQualityCommand(o *options) *cobra.Command {
-	return o.attach(&cobra.Command{
+	cmd := o.attach(&cobra.Command{
 		Use:     "quality",
 		Short:   "Prove what has arrived, and tell jobs when data is ready",
 		Example: "  tidemark quality --kafka kafka:9092 --clickhouse clickhouse://tidemark:password@ch:9000/tidemark",
@@ -73,6 +73,8 @@ func newQualityCommand(o *options) *cobra.Command {
 			return o.serve(cmd.Context(), defaultAPIAddress, func(t *run.Telemetry) error { return quality.Run(cmd.Context(), cfg, t) })
 		},
 	}, clickHouseFlags, qualityFlags, commonFlags, serviceFlags)
+	cmd.Flags().AddFlag(o.groups[captureFlags].Lookup("source")) // for the setting verify
+	return cmd
 }
 
 func (o *options) requireServers() error {

@@ -42,6 +42,7 @@ func showStatus(w io.Writer, status *tidemarkv1.StatusResponse) bool {
 		fmt.Fprintln(w)
 	}
 	showSnapshotStatuses(w, status)
+	showVerifications(w, status)
 	showHeldMirrors(w, status)
 	showSchemaDrifts(w, status)
 	for _, t := range status.GetTables() {

@@ -937,10 +937,13 @@ type StatusResponse struct {
 	Snapshots           []*SnapshotStatus `protobuf:"bytes,8,rep,name=snapshots,proto3" json:"snapshots,omitempty"`
 	UnfinishedSnapshots uint32            `protobuf:"varint,9,opt,name=unfinished_snapshots,json=unfinishedSnapshots,proto3" json:"unfinished_snapshots,omitempty"`
 	// The first 100 by name, of held_mirrors.
-	Mirrors       []*HeldMirror `protobuf:"bytes,10,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
-	HeldMirrors   uint32        `protobuf:"varint,11,opt,name=held_mirrors,json=heldMirrors,proto3" json:"held_mirrors,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Mirrors     []*HeldMirror `protobuf:"bytes,10,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
+	HeldMirrors uint32        `protobuf:"varint,11,opt,name=held_mirrors,json=heldMirrors,proto3" json:"held_mirrors,omitempty"`
+	// The first 100 of scheduled_verifications, the worst first.
+	Verifications          []*Verification `protobuf:"bytes,12,rep,name=verifications,proto3" json:"verifications,omitempty"`
+	ScheduledVerifications uint32          `protobuf:"varint,13,opt,name=scheduled_verifications,json=scheduledVerifications,proto3" json:"scheduled_verifications,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
 }
 
 func (x *StatusResponse) Reset() {
@@ -1046,6 +1049,20 @@ func (x *StatusResponse) GetMirrors() []*HeldMirror {
 func (x *StatusResponse) GetHeldMirrors() uint32 {
 	if x != nil {
 		return x.HeldMirrors
+	}
+	return 0
+}
+
+func (x *StatusResponse) GetVerifications() []*Verification {
+	if x != nil {
+		return x.Verifications
+	}
+	return nil
+}
+
+func (x *StatusResponse) GetScheduledVerifications() uint32 {
+	if x != nil {
+		return x.ScheduledVerifications
 	}
 	return 0
 }
@@ -2085,7 +2102,7 @@ var File_tidemark_v1_quality_proto protoreflect.FileDescriptor
 
 const file_tidemark_v1_quality_proto_rawDesc = "" +
 	"\n" +
-	"\x19tidemark/v1/quality.proto\x12\vtidemark.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19tidemark/v1/control.proto\x1a\x1atidemark/v1/snapshot.proto\"\xb0\x01\n" +
+	"\x19tidemark/v1/quality.proto\x12\vtidemark.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19tidemark/v1/control.proto\x1a\x1atidemark/v1/snapshot.proto\x1a\x18tidemark/v1/verify.proto\"\xb0\x01\n" +
 	"\fReadyRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x03(\tR\x05table\x12\x14\n" +
 	"\x05until\x18\x02 \x01(\tR\x05until\x12\x10\n" +
@@ -2174,7 +2191,7 @@ const file_tidemark_v1_quality_proto_rawDesc = "" +
 	"\aheld_by\x18\x04 \x01(\tR\x06heldBy\x121\n" +
 	"\x14unfinished_snapshots\x18\x05 \x01(\rR\x13unfinishedSnapshots\"%\n" +
 	"\rStatusRequest\x12\x14\n" +
-	"\x05table\x18\x01 \x03(\tR\x05table\"\xa4\x04\n" +
+	"\x05table\x18\x01 \x03(\tR\x05table\"\x9e\x05\n" +
 	"\x0eStatusResponse\x120\n" +
 	"\x06stages\x18\x01 \x03(\v2\x18.tidemark.v1.StageStatusR\x06stages\x120\n" +
 	"\x06tables\x18\x02 \x03(\v2\x18.tidemark.v1.TableStatusR\x06tables\x123\n" +
@@ -2187,7 +2204,9 @@ const file_tidemark_v1_quality_proto_rawDesc = "" +
 	"\x14unfinished_snapshots\x18\t \x01(\rR\x13unfinishedSnapshots\x121\n" +
 	"\amirrors\x18\n" +
 	" \x03(\v2\x17.tidemark.v1.HeldMirrorR\amirrors\x12!\n" +
-	"\fheld_mirrors\x18\v \x01(\rR\vheldMirrors\"\xc4\x02\n" +
+	"\fheld_mirrors\x18\v \x01(\rR\vheldMirrors\x12?\n" +
+	"\rverifications\x18\f \x03(\v2\x19.tidemark.v1.VerificationR\rverifications\x127\n" +
+	"\x17scheduled_verifications\x18\r \x01(\rR\x16scheduledVerifications\"\xc4\x02\n" +
 	"\x0eSnapshotStatus\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1a\n" +
 	"\bdatabase\x18\x02 \x01(\tR\bdatabase\x12\x14\n" +
@@ -2315,6 +2334,7 @@ var file_tidemark_v1_quality_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil),              // 26: google.protobuf.Timestamp
 	(*TableName)(nil),                          // 27: tidemark.v1.TableName
 	(*SourceStatus)(nil),                       // 28: tidemark.v1.SourceStatus
+	(*Verification)(nil),                       // 29: tidemark.v1.Verification
 }
 var file_tidemark_v1_quality_proto_depIdxs = []int32{
 	26, // 0: tidemark.v1.ReadyResponse.watermark:type_name -> google.protobuf.Timestamp
@@ -2341,36 +2361,37 @@ var file_tidemark_v1_quality_proto_depIdxs = []int32{
 	12, // 21: tidemark.v1.StatusResponse.schema_drifts:type_name -> tidemark.v1.SchemaDrift
 	10, // 22: tidemark.v1.StatusResponse.snapshots:type_name -> tidemark.v1.SnapshotStatus
 	11, // 23: tidemark.v1.StatusResponse.mirrors:type_name -> tidemark.v1.HeldMirror
-	27, // 24: tidemark.v1.SnapshotStatus.shard:type_name -> tidemark.v1.TableName
-	13, // 25: tidemark.v1.SchemaDrift.groups:type_name -> tidemark.v1.ShardGroup
-	14, // 26: tidemark.v1.ShardGroup.shards:type_name -> tidemark.v1.Shard
-	3,  // 27: tidemark.v1.TableStatus.stages:type_name -> tidemark.v1.StageStatus
-	16, // 28: tidemark.v1.TableStatus.drift:type_name -> tidemark.v1.Drift
-	4,  // 29: tidemark.v1.ListIncidentsResponse.incidents:type_name -> tidemark.v1.Incident
-	19, // 30: tidemark.v1.ListIncidentsResponse.standing:type_name -> tidemark.v1.StandingAcknowledgement
-	26, // 31: tidemark.v1.StandingAcknowledgement.since:type_name -> google.protobuf.Timestamp
-	19, // 32: tidemark.v1.SetStandingAcknowledgementResponse.standing:type_name -> tidemark.v1.StandingAcknowledgement
-	4,  // 33: tidemark.v1.AcknowledgeResponse.incidents:type_name -> tidemark.v1.Incident
-	4,  // 34: tidemark.v1.RepairResponse.incidents:type_name -> tidemark.v1.Incident
-	0,  // 35: tidemark.v1.QualityService.Ready:input_type -> tidemark.v1.ReadyRequest
-	5,  // 36: tidemark.v1.QualityService.Cursor:input_type -> tidemark.v1.CursorRequest
-	8,  // 37: tidemark.v1.QualityService.Status:input_type -> tidemark.v1.StatusRequest
-	17, // 38: tidemark.v1.QualityService.ListIncidents:input_type -> tidemark.v1.ListIncidentsRequest
-	22, // 39: tidemark.v1.QualityService.Acknowledge:input_type -> tidemark.v1.AcknowledgeRequest
-	20, // 40: tidemark.v1.QualityService.SetStandingAcknowledgement:input_type -> tidemark.v1.SetStandingAcknowledgementRequest
-	24, // 41: tidemark.v1.QualityService.Repair:input_type -> tidemark.v1.RepairRequest
-	1,  // 42: tidemark.v1.QualityService.Ready:output_type -> tidemark.v1.ReadyResponse
-	6,  // 43: tidemark.v1.QualityService.Cursor:output_type -> tidemark.v1.CursorResponse
-	9,  // 44: tidemark.v1.QualityService.Status:output_type -> tidemark.v1.StatusResponse
-	18, // 45: tidemark.v1.QualityService.ListIncidents:output_type -> tidemark.v1.ListIncidentsResponse
-	23, // 46: tidemark.v1.QualityService.Acknowledge:output_type -> tidemark.v1.AcknowledgeResponse
-	21, // 47: tidemark.v1.QualityService.SetStandingAcknowledgement:output_type -> tidemark.v1.SetStandingAcknowledgementResponse
-	25, // 48: tidemark.v1.QualityService.Repair:output_type -> tidemark.v1.RepairResponse
-	42, // [42:49] is the sub-list for method output_type
-	35, // [35:42] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	29, // 24: tidemark.v1.StatusResponse.verifications:type_name -> tidemark.v1.Verification
+	27, // 25: tidemark.v1.SnapshotStatus.shard:type_name -> tidemark.v1.TableName
+	13, // 26: tidemark.v1.SchemaDrift.groups:type_name -> tidemark.v1.ShardGroup
+	14, // 27: tidemark.v1.ShardGroup.shards:type_name -> tidemark.v1.Shard
+	3,  // 28: tidemark.v1.TableStatus.stages:type_name -> tidemark.v1.StageStatus
+	16, // 29: tidemark.v1.TableStatus.drift:type_name -> tidemark.v1.Drift
+	4,  // 30: tidemark.v1.ListIncidentsResponse.incidents:type_name -> tidemark.v1.Incident
+	19, // 31: tidemark.v1.ListIncidentsResponse.standing:type_name -> tidemark.v1.StandingAcknowledgement
+	26, // 32: tidemark.v1.StandingAcknowledgement.since:type_name -> google.protobuf.Timestamp
+	19, // 33: tidemark.v1.SetStandingAcknowledgementResponse.standing:type_name -> tidemark.v1.StandingAcknowledgement
+	4,  // 34: tidemark.v1.AcknowledgeResponse.incidents:type_name -> tidemark.v1.Incident
+	4,  // 35: tidemark.v1.RepairResponse.incidents:type_name -> tidemark.v1.Incident
+	0,  // 36: tidemark.v1.QualityService.Ready:input_type -> tidemark.v1.ReadyRequest
+	5,  // 37: tidemark.v1.QualityService.Cursor:input_type -> tidemark.v1.CursorRequest
+	8,  // 38: tidemark.v1.QualityService.Status:input_type -> tidemark.v1.StatusRequest
+	17, // 39: tidemark.v1.QualityService.ListIncidents:input_type -> tidemark.v1.ListIncidentsRequest
+	22, // 40: tidemark.v1.QualityService.Acknowledge:input_type -> tidemark.v1.AcknowledgeRequest
+	20, // 41: tidemark.v1.QualityService.SetStandingAcknowledgement:input_type -> tidemark.v1.SetStandingAcknowledgementRequest
+	24, // 42: tidemark.v1.QualityService.Repair:input_type -> tidemark.v1.RepairRequest
+	1,  // 43: tidemark.v1.QualityService.Ready:output_type -> tidemark.v1.ReadyResponse
+	6,  // 44: tidemark.v1.QualityService.Cursor:output_type -> tidemark.v1.CursorResponse
+	9,  // 45: tidemark.v1.QualityService.Status:output_type -> tidemark.v1.StatusResponse
+	18, // 46: tidemark.v1.QualityService.ListIncidents:output_type -> tidemark.v1.ListIncidentsResponse
+	23, // 47: tidemark.v1.QualityService.Acknowledge:output_type -> tidemark.v1.AcknowledgeResponse
+	21, // 48: tidemark.v1.QualityService.SetStandingAcknowledgement:output_type -> tidemark.v1.SetStandingAcknowledgementResponse
+	25, // 49: tidemark.v1.QualityService.Repair:output_type -> tidemark.v1.RepairResponse
+	43, // [43:50] is the sub-list for method output_type
+	36, // [36:43] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_tidemark_v1_quality_proto_init() }
@@ -2380,6 +2401,7 @@ func file_tidemark_v1_quality_proto_init() {
 	}
 	file_tidemark_v1_control_proto_init()
 	file_tidemark_v1_snapshot_proto_init()
+	file_tidemark_v1_verify_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -39,16 +39,20 @@ func (j *Journal) Healings(ctx context.Context, after change.Micros) (healings [
 // Lead reports whether a replica is the one to heal, which it stays until it has
 // not asked for a term. Two that begin at once may both hear yes, until they ask again.
 func (j *Journal) Lead(ctx context.Context, replica string, term time.Duration) (bool, error) {
+	return j.lead(ctx, "quality_healers", replica, term)
+}
+
+func (j *Journal) lead(ctx context.Context, table, replica string, term time.Duration) (bool, error) {
 	var leader string
 	var since int64
 	find := func() error {
-		return j.each(ctx, "argMin(replica, (since, replica)), if(count() = 0, toUnixTimestamp64Micro(now64(6)), min(since))", "quality_healers",
+		return j.each(ctx, "argMin(replica, (since, replica)), if(count() = 0, toUnixTimestamp64Micro(now64(6)), min(since))", table,
 			"WHERE seen_at > now64(6) - toIntervalMillisecond(?)", []any{&leader, &since}, func() error { return nil }, term.Milliseconds())
 	}
 	if err := find(); err != nil || leader != "" && leader != replica {
 		return false, err
 	}
-	err := j.insert(ctx, "quality_healers", "replica, since", []any{replica, since})
+	err := j.insert(ctx, table, "replica, since", []any{replica, since})
 	if err == nil && leader == "" {
 		err = find()
 	}
