@@ -162,8 +162,8 @@ func (q *quality) resolveVerified(ctx context.Context) error {
 		}
 		last, table := q.verified[audit.NameOf(i)], q.mirrors.byName[audit.NameOf(i)]
 		i = proto.CloneOf(i)
-		switch {
-		case verify.Verdict(last.GetVerdict()).Clean() && micros(last.GetFinished()) > micros(i.GetLastTime()):
+		switch found := micros(i.GetLastTime()); {
+		case micros(last.GetLastEqual()) > found, verify.Verdict(last.GetVerdict()) == verify.Repaired && micros(last.GetFinished()) > found:
 			i.State, i.Note = stateResolved, "the mirror has been verified, and is equal again"
 		case len(q.mirrors.Patterns) > 0 && table == nil && !q.mirrors.names(audit.NameOf(i)):
 			i.State, i.Note = stateResolved, "the table is no longer mirrored"

@@ -317,7 +317,7 @@ func TestQualityVerifiesOnSchedule(t *testing.T) {
 	p.awaitMirrors(p.mirrorStore(), isWhole)
 	p.exec(unlogged + "UPDATE t SET v = 7 WHERE id = 2")
 	schedule := func(every string, more ...string) *judge {
-		return p.quality(append(more, "--source", p.mysql.SourceURL(), "--include", p.name+"*.*", "--verify", p.name+".t="+every)...)
+		return p.quality(append(more, "--source", p.mysql.SourceURL(), "--verify", p.name+".t="+every)...)
 	}
 	awaitOutput := func(j *judge, phrase string, args ...string) (out string) {
 		t.Helper()
