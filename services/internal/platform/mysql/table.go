@@ -43,3 +43,9 @@ func (s *Server) TablesThatLock() ([]change.Name, error) {
 	slices.SortFunc(names, change.Name.Compare)
 	return names, err
 }
+
+// InUse reports whether some statement has a table open.
+func (s *Server) InUse(name change.Name) (bool, error) {
+	rows, err := s.Query("SHOW OPEN TABLES FROM " + QuoteName(name.Database) + " WHERE In_use > 0 AND `Table` = " + quoteText(name.Table))
+	return len(rows) > 0, err
+}

@@ -99,16 +99,16 @@ func (c *column) appendText(dst, cell []byte) (out []byte, stored string, err er
 			stored = rows.ExactBytes(cell)
 		}
 	case asNumber:
-		dst = append(dst, unpadded(cell)...)
+		dst, _ = charset.Binary.AppendUTF8(dst, unpadded(cell)) // after DDL it may be anything
 	case asYear:
-		dst = append(append(dst, "0000"[min(len(cell), 4):]...), cell...)
+		dst, _ = charset.Binary.AppendUTF8(append(dst, "0000"[min(len(cell), 4):]...), cell)
 	case asFloat:
 		var value float64
 		if value, err = strconv.ParseFloat(string(cell), 64); err == nil {
 			dst, err = rows.AppendFloat(dst, value, c.floatWidth())
 		}
 	case asPrinted:
-		dst, _ = charset.UTF8.AppendUTF8(dst, cell) // after DDL it may be anything
+		dst, _ = charset.Binary.AppendUTF8(dst, cell)
 	case asEnum, asSet:
 		var number uint64
 		if number, err = strconv.ParseUint(string(cell), 10, 64); err == nil {

@@ -48,7 +48,7 @@ func (s *stride) learn(asked int, got *Chunk, took time.Duration, overflowed boo
 	case overflowed:
 		s.rows = max(1, got.Rows)
 	case took > aim:
-		// A distant or busy server takes this long whatever is asked.
+		// A busy server takes this long whatever is asked.
 		s.rows = max(inTime, min(asked, firstRows/growth))
 	case got.Rows == asked:
 		s.rows = max(s.rows, min(growth*asked, inTime))

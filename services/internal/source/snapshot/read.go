@@ -48,7 +48,7 @@ func (r *Reader) shrinking(t *Table, limit Limit, into *Chunk, read func(rows in
 				into.reset()
 			}
 			if err == nil || timedOut(err) {
-				stride.learn(rows, into, time.Since(began), overflowed || err != nil)
+				stride.learn(rows, into, max(0, time.Since(began)-r.roundTrip), overflowed || err != nil)
 			}
 			if !timedOut(err) || rows == 1 {
 				return err

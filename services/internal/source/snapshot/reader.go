@@ -55,6 +55,8 @@ type Reader struct {
 	server *mysql.Server
 	packer packer
 	pace   pace
+	// roundTrip is the least that a query has taken, during which it holds no lock.
+	roundTrip time.Duration
 	// last is the key of the last row that was added to a chunk.
 	last bound
 	// visible is a position before which every transaction is known to be visible.

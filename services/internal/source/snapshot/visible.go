@@ -15,17 +15,22 @@ const (
 	firstPause, longestPause = 100 * time.Microsecond, 20 * time.Millisecond
 	// visibleLimit is how long a commit may stay half done before that is an error.
 	visibleLimit = 30 * time.Second
-	// searchAfter is how long to wait for a transaction before asking whether it is in the log at all.
-	searchAfter = 20 * time.Millisecond
-	// maxSearched bounds the bytes of log in which it is looked for.
-	maxSearched   = 64 << 20
+	// The log is searched for a transaction once it has been waited for this long, and
+	// for about as long again as the search will take.
+	searchAfter     = 20 * time.Millisecond
+	searchedPerByte = time.Second / (16 << 20)
+
 	eventsPerPage = 256
 )
 
 // AwaitVisible returns once every transaction that is in the log now is visible to
 // a new SELECT. The server logs a commit, and sends it to readers of the log, first.
 func (r *Reader) AwaitVisible(ctx context.Context) error {
+	began := time.Now()
 	end, err := r.server.End()
+	if took := time.Since(began); r.roundTrip == 0 || took < r.roundTrip {
+		r.roundTrip = took
+	}
 	if err == nil && end != r.visible {
 		if r.server.MariaDB() {
 			err = r.awaitPosition(ctx, end)
@@ -113,11 +118,15 @@ type pending struct {
 }
 
 func (r *Reader) awaitGone(ctx context.Context, end mysql.Position, p pending) error {
-	searched := false
+	// A file is closed only once all in it is visible.
+	from, searched := mysql.Position{File: end.File, Offset: mysql.FirstOffset}, false
+	if r.visible.File == end.File && r.visible.Before(end) {
+		from = r.visible
+	}
 	return poll(ctx, func(waited time.Duration) (string, error) {
-		if waited > searchAfter && !searched {
+		if waited > searchAfter+time.Duration(end.Offset-from.Offset)*searchedPerByte && !searched {
 			searched = true
-			if err := r.dropUnlogged(p, end); err != nil {
+			if err := r.dropUnlogged(p, from, end); err != nil {
 				return "", err
 			}
 		}
@@ -132,15 +141,7 @@ func (r *Reader) awaitGone(ctx context.Context, end mysql.Position, p pending) e
 	})
 }
 
-// dropUnlogged looks only in the last file, since one is closed once all in it is visible.
-func (r *Reader) dropUnlogged(p pending, end mysql.Position) error {
-	from := mysql.Position{File: end.File, Offset: mysql.FirstOffset}
-	if r.visible.File == end.File && r.visible.Before(end) {
-		from = r.visible
-	}
-	if end.Offset-from.Offset > maxSearched {
-		return nil
-	}
+func (r *Reader) dropUnlogged(p pending, from, end mysql.Position) error {
 	logged := map[string]bool{}
 	err := r.server.EachEvent(from, end, 16*eventsPerPage, func(e mysql.Event) bool {
 		if name := p.nameIn(e); p.names[name] {

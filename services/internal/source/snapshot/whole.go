@@ -3,6 +3,7 @@ package snapshot
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 )
@@ -42,7 +43,7 @@ func (w *Whole) open(ctx context.Context, end func() (mysql.Position, error)) (e
 		if err := w.begin(ctx); err != nil {
 			return err
 		}
-		if w.Low == w.High {
+		if w.Low == w.High || !w.table.hasViews {
 			break
 		}
 	}
@@ -70,7 +71,11 @@ func (w *Whole) begin(ctx context.Context) error {
 	if err := r.AwaitVisible(ctx); err != nil {
 		return err
 	}
-	w.Low = r.visible
+	if w.Low = r.visible; !w.table.hasViews {
+		if err := w.awaitUnlocked(ctx); err != nil {
+			return err
+		}
+	}
 	if err := r.run("START TRANSACTION WITH CONSISTENT SNAPSHOT"); err != nil {
 		return err
 	}
@@ -90,6 +95,18 @@ func (w *Whole) begin(ctx context.Context) error {
 		w.High = locked
 	}
 	return err
+}
+
+// awaitUnlocked is for MyISAM, which shows a row that was inserted beside readers a
+// moment after its commit. A table that stays in use has had that moment many times over.
+func (w *Whole) awaitUnlocked(ctx context.Context) error {
+	return poll(ctx, func(waited time.Duration) (string, error) {
+		used, err := w.reader.server.InUse(w.table.Shard)
+		if err != nil || !used || waited > slow {
+			return "", err
+		}
+		return "a write", nil
+	})
 }
 
 // hasOnlyRows reports whether a short stretch of the log is free of DDL and XA.
