@@ -33,6 +33,8 @@ func (o *Operator) Ask(ctx context.Context, sources []string, request *tidemarkv
 	if sources, err = o.askable(ctx, sources); err != nil {
 		return nil, err
 	}
+	// With several, each that lacks a table could add one of the same name.
+	request.MayAdd = len(sources) == 1
 	asked := &Asked{request, map[string]*control.Ledger{}}
 	for _, name := range sources {
 		ledger, err := control.Watch(ctx, o.cfg.Kafka, o.client, name)

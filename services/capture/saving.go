@@ -120,8 +120,15 @@ func messageBatch(to produce.Partition, key string, message proto.Message) (*pro
 	if err != nil {
 		return nil, err
 	}
+	// An entry about many tables is mostly repetition, and must fit its topic's limit.
+	var codec produce.Codec
+	if len(record.Value) > statePieceBytes/2 {
+		if codec, err = produce.ParseCodec("zstd"); err != nil {
+			return nil, err
+		}
+	}
 	batch := new(produce.Batch)
-	batch.Reset(to, produce.Codec{}, time.Now())
+	batch.Reset(to, codec, time.Now())
 	batch.AddRecord(record)
 	batch.Seal()
 	return batch, nil

@@ -217,7 +217,7 @@ func (v *snapshotView) verdict(request *tidemarkv1.SnapshotRequest) (err error) 
 		case request.GetCancel():
 			err = errors.Join(err, fmt.Errorf("no snapshot of %s is queued or running", text))
 		default:
-			err = errors.Join(err, fmt.Errorf("no source has a table %s to read: check its spelling and case, and that capture's account may SELECT it; only a name without wildcards adds a table to --include", text))
+			err = errors.Join(err, fmt.Errorf("no source has a table %s to read: check its spelling and case, and that capture's account may SELECT it; to add a table to --include, name it without wildcards, and with --from if there are several sources", text))
 		}
 	}
 	return err

@@ -27,7 +27,8 @@ const (
 	Snapshot_STATE_UNSPECIFIED Snapshot_State = 0
 	Snapshot_STATE_QUEUED      Snapshot_State = 1
 	Snapshot_STATE_RUNNING     Snapshot_State = 2
-	// Every row that the table had at end_gsn is in a change after begin_gsn.
+	// Every row that the table had at end_gsn is in a change after begin_gsn,
+	// unless a STATEMENT or GAP notice lies between the two.
 	Snapshot_STATE_DONE Snapshot_State = 3
 	// By an operator, or as the name no longer has a captured table. After a
 	// rename, another is queued for the new name.
@@ -138,8 +139,7 @@ type SnapshotRequest struct {
 	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Requested int64                  `protobuf:"varint,2,opt,name=requested,proto3" json:"requested,omitempty"`
 	Reason    string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	// Patterns of logical or physical names. A plain name that the source's
-	// patterns neither include nor exclude is captured from then on.
+	// Patterns of logical or physical names.
 	Patterns []string `protobuf:"bytes,4,rep,name=patterns,proto3" json:"patterns,omitempty"`
 	// Physical tables.
 	Shards []*TableName `protobuf:"bytes,5,rep,name=shards,proto3" json:"shards,omitempty"`
@@ -148,7 +148,10 @@ type SnapshotRequest struct {
 	// Ends the tables' snapshots instead of queueing them.
 	Cancel bool `protobuf:"varint,7,opt,name=cancel,proto3" json:"cancel,omitempty"`
 	// With rows, only they are read again, from the one table in shards.
-	Rows          []*RereadRow `protobuf:"bytes,8,rep,name=rows,proto3" json:"rows,omitempty"`
+	Rows []*RereadRow `protobuf:"bytes,8,rep,name=rows,proto3" json:"rows,omitempty"`
+	// A plain name among the patterns that the source neither includes nor excludes
+	// is to be captured from now on.
+	MayAdd        bool `protobuf:"varint,9,opt,name=may_add,json=mayAdd,proto3" json:"may_add,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -239,8 +242,16 @@ func (x *SnapshotRequest) GetRows() []*RereadRow {
 	return nil
 }
 
+func (x *SnapshotRequest) GetMayAdd() bool {
+	if x != nil {
+		return x.MayAdd
+	}
+	return false
+}
+
 // RereadRow is published as a SNAPSHOT row if MySQL has it, and otherwise as a
-// DELETE if `last` is given. One that the stream changes meanwhile is left to that.
+// DELETE if `last` is given, which may repeat one that the stream had. A row that
+// the stream changes while it is being read is left to the stream.
 type RereadRow struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As history's column `key`.
@@ -639,9 +650,10 @@ func (x *KeyRange) GetUpTo() []byte {
 type SnapshotQueue struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Snapshots []*Snapshot            `protobuf:"bytes,1,rep,name=snapshots,proto3" json:"snapshots,omitempty"`
-	// The patterns whose tables have all been queued, or were not to be.
+	// The rules whose tables have all been queued, or were not to be.
 	Include       []string `protobuf:"bytes,2,rep,name=include,proto3" json:"include,omitempty"`
 	Exclude       []string `protobuf:"bytes,3,rep,name=exclude,proto3" json:"exclude,omitempty"`
+	Shards        []string `protobuf:"bytes,4,rep,name=shards,proto3" json:"shards,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -697,6 +709,13 @@ func (x *SnapshotQueue) GetExclude() []string {
 	return nil
 }
 
+func (x *SnapshotQueue) GetShards() []string {
+	if x != nil {
+		return x.Shards
+	}
+	return nil
+}
+
 var File_tidemark_v1_snapshot_proto protoreflect.FileDescriptor
 
 const file_tidemark_v1_snapshot_proto_rawDesc = "" +
@@ -704,7 +723,7 @@ const file_tidemark_v1_snapshot_proto_rawDesc = "" +
 	"\x1atidemark/v1/snapshot.proto\x12\vtidemark.v1\"=\n" +
 	"\tTableName\x12\x1a\n" +
 	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12\x14\n" +
-	"\x05table\x18\x02 \x01(\tR\x05table\"\x8f\x02\n" +
+	"\x05table\x18\x02 \x01(\tR\x05table\"\xa8\x02\n" +
 	"\x0fSnapshotRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\trequested\x18\x02 \x01(\x03R\trequested\x12\x16\n" +
@@ -713,7 +732,8 @@ const file_tidemark_v1_snapshot_proto_rawDesc = "" +
 	"\x06shards\x18\x05 \x03(\v2\x16.tidemark.v1.TableNameR\x06shards\x12&\n" +
 	"\x0frows_per_second\x18\x06 \x01(\rR\rrowsPerSecond\x12\x16\n" +
 	"\x06cancel\x18\a \x01(\bR\x06cancel\x12*\n" +
-	"\x04rows\x18\b \x03(\v2\x16.tidemark.v1.RereadRowR\x04rows\"1\n" +
+	"\x04rows\x18\b \x03(\v2\x16.tidemark.v1.RereadRowR\x04rows\x12\x17\n" +
+	"\amay_add\x18\t \x01(\bR\x06mayAdd\"1\n" +
 	"\tRereadRow\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\tR\x04last\"\xc8\x01\n" +
@@ -758,11 +778,12 @@ const file_tidemark_v1_snapshot_proto_rawDesc = "" +
 	"\x0fSTATE_CANCELLED\x10\x04\"5\n" +
 	"\bKeyRange\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\fR\x05after\x12\x13\n" +
-	"\x05up_to\x18\x02 \x01(\fR\x04upTo\"x\n" +
+	"\x05up_to\x18\x02 \x01(\fR\x04upTo\"\x90\x01\n" +
 	"\rSnapshotQueue\x123\n" +
 	"\tsnapshots\x18\x01 \x03(\v2\x15.tidemark.v1.SnapshotR\tsnapshots\x12\x18\n" +
 	"\ainclude\x18\x02 \x03(\tR\ainclude\x12\x18\n" +
-	"\aexclude\x18\x03 \x03(\tR\aexcludeB?Z=github.com/tidemark-cdc/tidemark/proto/tidemark/v1;tidemarkv1b\x06proto3"
+	"\aexclude\x18\x03 \x03(\tR\aexclude\x12\x16\n" +
+	"\x06shards\x18\x04 \x03(\tR\x06shardsB?Z=github.com/tidemark-cdc/tidemark/proto/tidemark/v1;tidemarkv1b\x06proto3"
 
 var (
 	file_tidemark_v1_snapshot_proto_rawDescOnce sync.Once

@@ -47,8 +47,14 @@ func (p *pipe) keepWriting(setup string, next func() string) (stop func()) {
 
 func (p *pipe) awaitSnapshotRows(rows uint64) {
 	p.t.Helper()
-	p.awaitCheckpoint(func(cp *tidemarkv1.Checkpoint) bool {
-		return slices.ContainsFunc(cp.GetSnapshots().GetRunning(), func(s *tidemarkv1.Snapshot) bool { return s.GetRows() >= rows })
+	eventually(p.t, func() error {
+		ledger, err := p.ledger()
+		for _, entry := range ledger {
+			if slices.ContainsFunc(entry.GetCheckpoint().GetSnapshots().GetRunning(), func(s *tidemarkv1.Snapshot) bool { return s.GetRows() >= rows }) {
+				return nil
+			}
+		}
+		return fmt.Errorf("no snapshot has reached %d rows: %w", rows, err)
 	})
 }
 
@@ -148,8 +154,8 @@ func TestMatrixSnapshotsFollowDDL(t *testing.T) {
 		p.exec(fmt.Sprintf("CREATE TABLE %s (id INT PRIMARY KEY, v INT NOT NULL); INSERT INTO %[1]s SELECT i, 1000 - i FROM %s", table, numbersBelow(200)))
 	}
 	args := []string{"--start", "snapshot", "--snapshot-parallel", "5"}
-	capture := p.capture(append(args, "--snapshot-rate", "50")...)
-	p.awaitSnapshotRows(10)
+	capture := p.capture(append(args, "--snapshot-rate", "10")...)
+	p.awaitSnapshotRows(2)
 	p.exec(`ALTER TABLE a_altered ADD INDEX (v); ALTER TABLE b_rekeyed DROP PRIMARY KEY, ADD PRIMARY KEY (v); RENAME TABLE c_renamed TO moved, f_queued TO c_renamed;
 		DROP TABLE d_dropped; TRUNCATE e_truncated; INSERT INTO e_truncated VALUES (7, 7)`)
 	p.awaitCapture()
@@ -187,9 +193,7 @@ func (p *pipe) expectSnapshotCommand(wantCode int, phrase string, args ...string
 func TestTheSnapshotCommandAddsRedoesAndCancels(t *testing.T) {
 	t.Parallel()
 	p := newPipe(t, sharedMySQL)
-	for _, table := range []string{"t", "later", "wider", "secret"} {
-		p.exec(fmt.Sprintf("CREATE TABLE %s (id INT PRIMARY KEY); INSERT INTO %[1]s SELECT i FROM %s", table, numbersBelow(50)))
-	}
+	p.fillTables(50, "t", "later", "wider", "secret")
 	p.expectSnapshotCommand(1, "no source has started", "@.t")
 	args := append(p.kafkaArgs(), "--source", p.mysql.SourceURL(), "--include", p.name+".t", "--exclude", "*.secret")
 	capture := p.ready(p.launch("capture", args...))

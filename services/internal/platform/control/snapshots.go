@@ -30,7 +30,7 @@ type SnapshotRequest struct {
 func snapshotKey(source, id string) string { return Key(source, KindSnapshot+"/"+id) }
 
 // Ask stores a request, and gives it an id if it has none. An id that is sent
-// again before it is answered is the same request.
+// again before capture has deleted it is the same request, and gets no second answer.
 func Ask(ctx context.Context, client *kgo.Client, namespace topic.Namespace, source string, r *tidemarkv1.SnapshotRequest) error {
 	r.Id, r.Requested = cmp.Or(r.GetId(), rand.Text()), cmp.Or(r.GetRequested(), time.Now().UnixMicro())
 	if size := proto.Size(r); size > MaxRequestBytes || len(r.GetRows()) > MaxRequestRows {

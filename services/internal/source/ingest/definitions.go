@@ -136,16 +136,22 @@ func (d *definitions) readLatest(at binlog.Place) (found *catalog.Catalog, befor
 // lacking picks the server's tables that may be, or may once have been, a wanted
 // one that the catalogue lacks.
 func (d *definitions) lacking() func(change.Name) bool {
+	renamed := d.renamedLater()
+	return func(name change.Name) bool {
+		_, err := d.catalog.Table(name)
+		return renamed[lowered(name)] || err != nil && d.wanted(name)
+	}
+}
+
+// renamedLater returns, in lower case, the names that the DDL in later gives to tables.
+func (d *definitions) renamedLater() map[change.Name]bool {
 	renamed := map[change.Name]bool{}
 	for _, ddl := range d.later {
 		for _, r := range ddl.renames {
 			renamed[r.To] = true
 		}
 	}
-	return func(name change.Name) bool {
-		_, err := d.catalog.Table(name)
-		return renamed[lowered(name)] || err != nil && d.wanted(name)
-	}
+	return renamed
 }
 
 // scanAhead leaves in later the DDL between two places.

@@ -81,7 +81,7 @@ func (s *sequencer) announceDDL(e *binlog.Event, st *logged) error {
 		if err := s.addNoticeWith(e, change.DDL, name, text, effectOf(name, fate, filter)); err != nil {
 			return err
 		}
-		if from, _ := statement.FormerName(st.Renames, name); !swapped && !filter.Match(from) {
+		if from, _ := statement.FormerName(st.Renames, name); !swap.inherits && !filter.Match(from) {
 			text := fmt.Sprintf("this table was %s, which is not captured, so its rows are not in the stream", from)
 			if err := s.addNotice(e, change.Statement, name, text); err != nil {
 				return err

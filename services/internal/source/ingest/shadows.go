@@ -31,6 +31,11 @@ func (all shadows) has(original change.Name) bool {
 	return slices.ContainsFunc(all, func(s *tidemarkv1.ShadowTable) bool { return isCopyOf(s, original) })
 }
 
+// awaits reports whether a table has stepped aside for a shadow that has yet to follow.
+func (all shadows) awaits(original change.Name) bool {
+	return slices.ContainsFunc(all, func(s *tidemarkv1.ShadowTable) bool { return isCopyOf(s, original) && s.GetOriginalAside() != "" })
+}
+
 func isCopyOf(s *tidemarkv1.ShadowTable, original change.Name) bool {
 	return isShadow(change.Name{Database: s.GetDatabase(), Table: s.GetTable()}, original, change.ShadowCopy)
 }

@@ -28,6 +28,13 @@ type task struct {
 // rewind forgets how far the table was read.
 func (t *task) rewind() { t.Ranges, t.KeyOrder, t.described = nil, "", nil }
 
+// selectionRules say which tables are captured, and under what names.
+type selectionRules struct{ include, exclude, shards []string }
+
+func (r selectionRules) equal(other selectionRules) bool {
+	return slices.Equal(r.include, other.include) && slices.Equal(r.exclude, other.exclude) && slices.Equal(r.shards, other.shards)
+}
+
 // snapshotQueue keeps the snapshots that are not over, and what the ledger is to hear of them.
 type snapshotQueue struct {
 	queued, running []*task
@@ -36,10 +43,10 @@ type snapshotQueue struct {
 	lastNumber uint64
 	// taken counts those that left the front since the queue was stored. Any other
 	// change sets unstored.
-	taken            uint32
-	unstored         bool
-	include, exclude []string
-	reports          []*tidemarkv1.Snapshot
+	taken    uint32
+	unstored bool
+	rules    selectionRules
+	reports  []*tidemarkv1.Snapshot
 }
 
 func tableName(n change.Name) *tidemarkv1.TableName {
@@ -62,7 +69,7 @@ func (q *snapshotQueue) restore(stored []byte, progress *tidemarkv1.SnapshotProg
 		q.running = append(q.running, &task{Snapshot: proto.CloneOf(s), shard: nameOf(s.GetShard())})
 	}
 	q.lastNumber, q.taken, q.unstored = progress.GetLastNumber(), progress.GetTaken(), false
-	q.include, q.exclude = queue.GetInclude(), queue.GetExclude()
+	q.rules = selectionRules{queue.GetInclude(), queue.GetExclude(), queue.GetShards()}
 	return nil
 }
 
@@ -71,7 +78,7 @@ func (q *snapshotQueue) store() ([]byte, error) {
 	if !q.unstored {
 		return nil, nil
 	}
-	queue := &tidemarkv1.SnapshotQueue{Include: q.include, Exclude: q.exclude}
+	queue := &tidemarkv1.SnapshotQueue{Include: q.rules.include, Exclude: q.rules.exclude, Shards: q.rules.shards}
 	for _, t := range q.queued {
 		queue.Snapshots = append(queue.Snapshots, t.Snapshot)
 	}
@@ -123,6 +130,18 @@ func (q *snapshotQueue) push(t *task) {
 	}
 	t.State = tidemarkv1.Snapshot_STATE_QUEUED
 	q.queued, q.queuedFor[t.shard], q.unstored = append(q.queued, t), t, true
+}
+
+// hasRoom counts those that are held up against a looser limit, so that others can pass them.
+func (q *snapshotQueue) hasRoom(parallel int) bool {
+	const maxHeldUp = 32
+	sound := 0
+	for _, t := range q.running {
+		if t.Problem == "" {
+			sound++
+		}
+	}
+	return sound < parallel && len(q.running) < parallel+maxHeldUp
 }
 
 // next moves the first snapshot that may begin to those that run.

@@ -129,7 +129,7 @@ func (rs *readers) closeIdle() {
 // startReads fills the free places: with single rows first, then with each table in turn.
 func (s *sequencer) startReads() {
 	p := &s.snapshots
-	for len(p.running) < p.cfg.Parallel && len(p.queued) > 0 && !s.now.Before(p.nextTaskAt) {
+	for len(p.queued) > 0 && !s.now.Before(p.nextTaskAt) && p.hasRoom(p.cfg.Parallel) {
 		if p.next(s.now) == nil {
 			p.nextTaskAt = s.now.Add(requestPeriod)
 		}
@@ -270,7 +270,7 @@ func (s *sequencer) startView(t *task) {
 }
 
 func (s *sequencer) startReread(r *reread) {
-	shard := nameOf(r.request.GetShards()[0])
+	shard := s.asLogged(r.request.GetShards()[0])
 	logical, keys := s.filter.Shards.Logical(shard), make([]string, len(r.unread))
 	for i, row := range r.unread {
 		keys[i] = row.GetKey()

@@ -11,6 +11,9 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/control"
 )
 
+// maxReasonRunes keeps a ledger entry small, as it repeats the reason for each table.
+const maxReasonRunes = 200
+
 // ErrWidened ends a stream whose last checkpoint has added a table to its
 // patterns. It is to be opened again at once.
 var ErrWidened = errors.New("a request added a table")
@@ -32,7 +35,7 @@ func (s *sequencer) takeRequests() error {
 			if err := s.follow(r); err != nil {
 				return err
 			}
-		case len(r.GetShards()) != 1 || !s.filter.Match(nameOf(r.GetShards()[0])):
+		case len(r.GetShards()) != 1 || !s.filter.Match(s.asLogged(r.GetShards()[0])):
 			s.answer(r, &tidemarkv1.SnapshotAnswer{Refusal: "the rows are not of one table that this source captures"})
 		case p.reread == nil:
 			p.reread = &reread{request: r, unread: r.GetRows(), answer: &tidemarkv1.SnapshotAnswer{Shards: r.GetShards()}}
@@ -58,7 +61,7 @@ func (s *sequencer) follow(r control.SnapshotRequest) error {
 	}
 	var names []change.Name
 	for _, shard := range r.GetShards() {
-		if name := nameOf(shard); name.Table != "" && s.filter.Match(name) {
+		if name := s.asLogged(shard); name.Table != "" && s.filter.Match(name) {
 			names = append(names, name)
 		}
 	}
@@ -72,13 +75,13 @@ func (s *sequencer) follow(r control.SnapshotRequest) error {
 		s.answer(r, answer)
 		return nil
 	}
-	found, refusal, err := s.findTables(asked.Include)
+	found, refusal, err := s.findTables(asked.Include, r.GetMayAdd())
 	if err != nil {
 		return err
 	}
 	if answer.Refusal = refusal; refusal == "" {
 		for _, name := range slices.Compact(slices.SortedFunc(slices.Values(append(names, found...)), change.Name.Compare)) {
-			t := s.queueSnapshot(name, &tidemarkv1.Snapshot{Reason: cmp.Or(r.GetReason(), "a request"), RowsPerSecond: r.GetRowsPerSecond()})
+			t := s.queueSnapshot(name, &tidemarkv1.Snapshot{Reason: fmt.Sprintf("%.*s", maxReasonRunes, cmp.Or(r.GetReason(), "a request")), RowsPerSecond: r.GetRowsPerSecond()})
 			answer.Shards = append(answer.Shards, t.Shard)
 		}
 	}
@@ -86,14 +89,22 @@ func (s *sequencer) follow(r control.SnapshotRequest) error {
 	return nil
 }
 
+// asLogged spells a table's name as the log does.
+func (s *sequencer) asLogged(name *tidemarkv1.TableName) change.Name {
+	if s.lowerNames {
+		return lowered(nameOf(name))
+	}
+	return nameOf(name)
+}
+
 // naming returns whether a pattern names a physical table, by either of its names.
 func (s *sequencer) naming(shard change.Name) func(change.Pattern) bool {
 	return func(p change.Pattern) bool { return p.Match(shard) || p.Match(s.filter.Shards.Logical(shard)) }
 }
 
-// findTables returns the server's captured tables that some patterns name. If a plain
-// name is of a table that could be captured, it adds that and fails with ErrWidened.
-func (s *sequencer) findTables(patterns []change.Pattern) (found []change.Name, refusal string, err error) {
+// findTables returns the server's captured tables that some patterns name. If it may
+// add a plain name of a table that could be captured, it does and fails with ErrWidened.
+func (s *sequencer) findTables(patterns []change.Pattern, mayAdd bool) (found []change.Name, refusal string, err error) {
 	if len(patterns) == 0 {
 		return nil, "", nil
 	}
@@ -113,9 +124,17 @@ func (s *sequencer) findTables(patterns []change.Pattern) (found []change.Name, 
 		wider := s.filter
 		wider.Include = append(slices.Clip(wider.Include), pattern)
 		switch _, plain := pattern.Literal(); {
-		case len(captured) > 0 || len(named) == 0 || !plain:
+		case len(captured) > 0 || len(named) == 0 || !plain || !mayAdd:
 			found = append(found, captured...)
 		case len(s.filter.Include) > 0 && slices.ContainsFunc(named, wider.Match):
+			findings, _, err := server.Check(wider)
+			if err != nil {
+				return nil, "", err
+			}
+			wider.Include = []change.Pattern{pattern}
+			if unfit := cmp.Or(findings.Err(), server.CheckReadable(wider, named)); unfit != nil {
+				return nil, unfit.Error(), nil
+			}
 			added = append(added, pattern.String())
 		default:
 			return nil, fmt.Sprintf("%s is left out by --exclude, or as a system or helper table", pattern), nil

@@ -53,8 +53,7 @@ func (s *sequencer) conclude(r *read) (err error) {
 	case r.spoilt:
 	case r.reread != nil:
 		s.concludeReread(r)
-	// Between the two renames of an online schema change the name has no table.
-	case errors.Is(r.err, snapshot.ErrNoTable) && !s.shadows.has(t.shard):
+	case errors.Is(r.err, snapshot.ErrNoTable) && !s.shadows.awaits(t.shard):
 		s.endSnapshot(t, tidemarkv1.Snapshot_STATE_CANCELLED)
 	case r.err != nil:
 		s.holdUp(t, r.err)
@@ -170,12 +169,15 @@ func (s *sequencer) concludeView(r *read) error {
 			s.holdUp(t, err)
 			return s.logs.ctx.Err()
 		}
-		s.now, t.pristine = time.Now(), false
+		s.now = time.Now()
 		s.beginOwn(s.ownTime())
 		s.addPacked(change.Snapshot, r.table.Table, r.chunk)
 		s.endOwn()
 		if t.Rows += uint64(r.chunk.Rows); more && s.batch.Cost() >= s.fullCost {
 			if err := s.send(s.checkpoint(), true); err != nil {
+				return err
+			}
+			if err := s.takeRequests(); err != nil || t.State == tidemarkv1.Snapshot_STATE_CANCELLED {
 				return err
 			}
 		}
@@ -278,6 +280,7 @@ func costOf(t *change.Table, rows *snapshot.Chunk) int {
 // addPacked adds rows that come from a SELECT to the stream's own transaction.
 func (s *sequencer) addPacked(op change.Op, t *change.Table, rows *snapshot.Chunk) {
 	if rows.Rows > 0 {
+		s.snapshots.streamed(t.Shard)
 		it := item{table: &table{name: t.Shard, definition: t}, op: op, offset: s.done.place.Offset, rows: uint32(rows.Rows)}
 		s.add(it, rows.Rows, costOf(t, rows), rows.Data)
 	}

@@ -2,7 +2,7 @@ package ingest
 
 import (
 	"cmp"
-	"slices"
+	"sync"
 	"time"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
@@ -63,7 +63,7 @@ func (st *stream) openSnapshots(from State) error {
 	p, cp, cfg := &st.snapshots, from.Checkpoint, st.source.cfg
 	p.cfg, p.requests, p.readers = cfg.Snapshots, st.source.Requests, &readers{logs: st.logs}
 	p.answered, p.added = cp.GetSnapshots().GetAnswered(), cp.GetAdded()
-	wanted, reason := func(change.Name) bool { return true }, "the first start"
+	rules, wanted, reason := selectionRules{cfg.Include, cfg.Exclude, cfg.Shards}, func(change.Name) bool { return true }, "the first start"
 	switch {
 	case cp == nil && cfg.Start.Snapshot:
 	case cp.GetEpoch() != st.epoch && len(cp.GetSnapshots().GetRunning()) > 0:
@@ -74,20 +74,21 @@ func (st *stream) openSnapshots(from State) error {
 		if err := p.restore(from.SnapshotQueue, cp.GetSnapshots()); err != nil {
 			return err
 		}
-		earlier, err := ParseFilter(p.include, p.exclude, cfg.Shards, st.foldCase)
+		earlier, err := ParseFilter(p.rules.include, p.rules.exclude, p.rules.shards, st.foldCase)
 		if err != nil {
 			return damaged(err)
 		}
-		wanted, reason = func(name change.Name) bool { return !earlier.Match(name) }, "the patterns now include it"
-		if !cfg.Start.Snapshot || slices.Equal(p.include, cfg.Include) && slices.Equal(p.exclude, cfg.Exclude) {
+		if wanted, reason = st.newSince(earlier), "the patterns now include it"; !cfg.Start.Snapshot || rules.equal(p.rules) {
 			wanted = nil
 		}
 	}
-	p.unstored = p.unstored || !slices.Equal(p.include, cfg.Include) || !slices.Equal(p.exclude, cfg.Exclude)
-	p.include, p.exclude = cfg.Include, cfg.Exclude
+	p.unstored, p.rules = p.unstored || !rules.equal(p.rules), rules
 	for _, t := range p.all() {
-		if t.Table = tableName(st.filter.Shards.Logical(t.shard)); !st.filter.Match(t.shard) {
+		if logical := st.filter.Shards.Logical(t.shard); !st.filter.Match(t.shard) {
 			st.endSnapshot(t, tidemarkv1.Snapshot_STATE_CANCELLED)
+		} else if logical != nameOf(t.Table) {
+			t.Table = tableName(logical)
+			t.rewind()
 		}
 	}
 	if wanted == nil {
@@ -95,10 +96,33 @@ func (st *stream) openSnapshots(from State) error {
 	}
 	// Listed only now, so that a table which is missing is created later in the log.
 	names, err := st.source.readableTables()
+	if err == nil && cp.GetEpoch() == st.epoch {
+		err = st.scanToEnd()
+	}
 	for _, name := range names {
 		if st.filter.Match(name) && wanted(name) {
 			st.queueSnapshot(name, &tidemarkv1.Snapshot{First: cp == nil, Reason: reason}).pristine = cp == nil
 		}
+	}
+	return err
+}
+
+// newSince returns whether a table's rows may be new to the stream under its logical
+// name. One that is renamed in the unread log may have been left out until now.
+func (st *stream) newSince(earlier change.Filter) func(change.Name) bool {
+	renamed := sync.OnceValue(st.tables.definitions.renamedLater)
+	return func(name change.Name) bool {
+		return !earlier.Match(name) || earlier.Shards.Logical(name) != st.filter.Shards.Logical(name) || renamed()[lowered(name)]
+	}
+}
+
+func (st *stream) scanToEnd() error {
+	end, err := st.source.server.End()
+	if err == nil {
+		err = st.tables.definitions.scanAhead(st.done.place, end)
+	}
+	if isUnreadable(err) {
+		return nil // the stream will come to that place itself
 	}
 	return err
 }
@@ -215,13 +239,18 @@ func (p *snapshots) streamed(name change.Name) {
 // followRenames has unread rows read under their new name. The old name's
 // snapshot goes on, as another table may take that name.
 func (s *sequencer) followRenames(renames []statement.Rename) {
-	p := &s.snapshots
+	if len(renames) == 0 {
+		return
+	}
+	// Rows can pass through a name that is not captured.
+	p, unread := &s.snapshots, map[change.Name]*task{}
 	for _, r := range renames {
 		for _, name := range []change.Name{r.From, r.To} {
 			p.noticed(change.DDL, name, new(change.Effect))
 			p.streamed(name)
 		}
-		if t := cmp.Or(p.runningFor(r.From), p.queuedFor[r.From]); t != nil && s.filter.Match(r.To) {
+		t := cmp.Or(unread[r.From], p.runningFor(r.From), p.queuedFor[r.From])
+		if unread[r.To] = t; t != nil && s.filter.Match(r.To) {
 			s.queueSnapshot(r.To, &tidemarkv1.Snapshot{First: t.First, Reason: t.Reason, QueuedTime: t.QueuedTime, RowsPerSecond: t.RowsPerSecond})
 		}
 	}

@@ -71,17 +71,15 @@ func (s *Source) use(server *mysql.Server) (err error) {
 }
 
 // Follow takes up what the checkpoint says of servers and tables, now that it is known.
-func (s *Source) Follow(ctx context.Context, from *tidemarkv1.Checkpoint) (err error) {
+func (s *Source) Follow(ctx context.Context, from *tidemarkv1.Checkpoint) error {
 	if err := s.chooseAgain(ctx, from); err != nil || len(from.GetAdded()) == 0 || len(s.cfg.Include) == 0 {
 		return err
 	}
 	s.cfg.Include = slices.Concat(s.cfg.Include, from.GetAdded())
-	if s.filter, err = ParseFilter(s.cfg.Include, s.cfg.Exclude, s.cfg.Shards, s.server.FoldsCase()); err != nil {
-		return damaged(err)
+	if err := s.use(s.server); err != nil {
+		return err
 	}
-	all, err := s.server.Tables()
-	s.tables = slices.DeleteFunc(all, func(name change.Name) bool { return !s.filter.Match(name) })
-	return err
+	return s.Findings.Err()
 }
 
 func (s *Source) chooseAgain(ctx context.Context, from *tidemarkv1.Checkpoint) error {
