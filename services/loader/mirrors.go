@@ -42,6 +42,7 @@ func startMirrors(ctx context.Context, cfg Config, client *kgo.Client, telemetry
 	if m.store, err = mirror.Open(ctx, cfg.ClickHouse); err != nil {
 		return nil, err
 	}
+	mirror.Check(ctx, cfg.ClickHouse).LogWarnings(m.log)
 	elector, err := m.stand()
 	if err != nil {
 		m.store.Close()

@@ -18,6 +18,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/history"
+	"github.com/tidemark-cdc/tidemark/services/internal/store/mirror"
 )
 
 func newCheckCommand(o *options) *cobra.Command {
@@ -87,7 +88,7 @@ func (o *options) check(ctx context.Context) (*checkReport, error) {
 	report := &checkReport{Topics: []kafka.Spec{}, ACLs: slices.Concat(captureCfg.ACLs(), loaderCfg.ACLs(), qualityCfg.ACLs())}
 	var store checkedPart
 	var wait sync.WaitGroup
-	wait.Go(func() { store = checkClickHouse(ctx, loaderCfg.ClickHouse) })
+	wait.Go(func() { store = checkClickHouse(ctx, loaderCfg.ClickHouse, len(loaderCfg.Mirror.Patterns) > 0) })
 	report.checkCapture(ctx, &captureCfg)
 	wait.Wait()
 	report.Parts, report.OK = append(report.Parts, store), true
@@ -133,7 +134,7 @@ func (r *checkReport) checkCapture(ctx context.Context, cfg *capture.Config) {
 	r.Parts = append(r.Parts, brokers)
 }
 
-func checkClickHouse(ctx context.Context, cfg clickhouse.Config) checkedPart {
+func checkClickHouse(ctx context.Context, cfg clickhouse.Config, mirrors bool) checkedPart {
 	if cfg.Address == "" {
 		return checkedPart{Name: "ClickHouse", Detail: notSet}
 	}
@@ -145,7 +146,9 @@ func checkClickHouse(ctx context.Context, cfg clickhouse.Config) checkedPart {
 	}
 	defer store.Close()
 	var version string
-	version, part.Findings = store.Check(ctx)
+	if version, part.Findings = store.Check(ctx); mirrors && version != "" {
+		part.Findings = append(part.Findings, mirror.Check(ctx, cfg)...)
+	}
 	part.Detail += fmt.Sprintf(", version %s, database %s", version, cfg.Database)
 	return part
 }

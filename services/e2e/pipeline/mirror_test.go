@@ -192,6 +192,20 @@ func TestEveryCaseInTheMirror(t *testing.T) {
 	}
 	store := streamed.mirrorStore()
 	check(streamed, streamed.awaitMirrors(store, isWhole), store, ends, casesThatNeedASnapshot)
+
+	snapshotted := newPipe(t, streamed.mysql)
+	snapshotted.capture(append(shards, "--include", streamed.name+"*.*", "--start", "snapshot", "--snapshot-chunk-rows", "2")...)
+	snapshotted.loader("--mirror", "*.*")
+	store = snapshotted.mirrorStore()
+	tables := snapshotted.awaitMirrors(store, isWhole)
+	now := time.Now()
+	for name := range ends {
+		ends[name] = now
+	}
+	if snapshotted.awaitMirrors(store); len(tables) < len(cases) {
+		t.Fatalf("there are %d mirrors of %d cases", len(tables), len(cases))
+	}
+	check(snapshotted, tables, store, ends, nil)
 }
 
 // pastRows adds a table's rows at an instant to those of a database, unless that is refused.

@@ -157,7 +157,7 @@ func (a *applier) alter(ctx context.Context, s *shard, d ddl) error {
 		s.Watched = d.Time
 	}
 	l := a.table.Layouts[s.layout()]
-	reason, err := a.whatIsUnstated(ctx, a.place, s, l, d)
+	reason, err := a.whatIsUnstated(ctx, a.table, s, d)
 	switch {
 	case err != nil:
 		return err
@@ -182,22 +182,18 @@ func (d ddl) effectsOn(l *layout) []change.ColumnEffect {
 }
 
 // whatIsUnstated returns why a shard's rows cannot be told after DDL, or "" if they can.
-func (a *applier) whatIsUnstated(ctx context.Context, p place, s *shard, l *layout, d ddl) (string, error) {
+func (a *applier) whatIsUnstated(ctx context.Context, t *tableState, s *shard, d ddl) (string, error) {
+	l := t.Layouts[s.layout()]
 	if d.Columns == nil {
 		return "the stream does not say what DDL did to its rows", nil
 	}
 	for i, c := range d.Columns {
 		unstated := c.Unstated || c.Was != "" && l != nil && l.index(c.Was) < 0
-		if c.Unstated && c.OnlyOddDates && l != nil && s.Doubt == nil && s.End == nil && !a.table.Partial {
-			if err := a.prepare(ctx); err != nil {
+		if c.Unstated && c.OnlyOddDates && l != nil {
+			var err error
+			if unstated, err = a.mayHaveOddDates(ctx, t, s, d.mark); err != nil {
 				return "", err
 			}
-			// Any version counts, so that a replay, which finds later ones too, errs on the safe side.
-			if err := a.store.one(ctx, fmt.Sprintf("SELECT toBool(count()) FROM %s WHERE %s AND %s AND arrayExists(text -> NOT startsWith(text, '0000-00-00'), mapValues(unfit))",
-				p.storage(), "(sign = 0 OR version > "+d.sql()+")", among([]*shard{s})), &unstated); err != nil {
-				return "", err
-			}
-			unstated = unstated || a.table.hasOddFill(s)
 		}
 		if unstated {
 			return fmt.Sprintf("DDL gave the column %s values that the stream does not have", d.Table.Columns[i].Name), nil
@@ -206,11 +202,19 @@ func (a *applier) whatIsUnstated(ctx context.Context, p place, s *shard, l *layo
 	return "", nil
 }
 
-// hasOddFill reports whether a default that was given to old rows may be a date that is on no calendar.
-func (t *tableState) hasOddFill(s *shard) bool {
-	return slices.ContainsFunc(t.lineage(s.layout()), func(id uint64) bool {
-		return slices.ContainsFunc(t.Layouts[id].Cells, func(c cell) bool { return c.Fill != nil && isOddDate(*c.Fill) })
-	})
+// mayHaveOddDates errs on the safe side, also in a replay, which finds later versions too.
+func (a *applier) mayHaveOddDates(ctx context.Context, t *tableState, s *shard, at mark) (found bool, err error) {
+	for _, id := range t.lineage(s.layout()) {
+		if slices.ContainsFunc(t.Layouts[id].Cells, func(c cell) bool { return c.Fill != nil && isOddDate(*c.Fill) }) {
+			return true, nil
+		}
+	}
+	if err := a.prepare(ctx); err != nil {
+		return false, err
+	}
+	err = a.store.one(ctx, fmt.Sprintf("SELECT true FROM %s WHERE (sign = 0 OR version > %s) AND %s AND arrayExists(text -> NOT startsWith(text, '0000-00-00'), mapValues(unfit)) LIMIT 1",
+		placeOf(a.store.cfg, t.Name).storage(), at.sql(), among([]*shard{s})), &found)
+	return found, err
 }
 
 // arrive begins a shard, with the rows of the one that it was if a mirror has those.
@@ -246,7 +250,7 @@ func (a *applier) arrive(ctx context.Context, d ddl) error {
 
 func (a *applier) takeRows(ctx context.Context, s *shard, from *tableState, old *shard, d ddl) error {
 	l := from.Layouts[old.layout()]
-	reason, err := a.whatIsUnstated(ctx, placeOf(a.store.cfg, from.Name), old, l, d)
+	reason, err := a.whatIsUnstated(ctx, from, old, d)
 	switch {
 	case err != nil:
 		return err

@@ -237,7 +237,7 @@ func TestQueriesReadOnlyWhatTheyNeed(t *testing.T) {
 	}
 	k.sync(s)
 	mirror := s.table(table.Name)
-	within := fmt.Sprint(" SETTINGS max_rows_to_read = ", rows/2)
+	within := fmt.Sprint(" SETTINGS use_skip_indexes_on_data_read = 0, max_rows_to_read = ", rows/2)
 	s.expect("SELECT v FROM "+mirror.Current()+" WHERE id = 4242"+within, "1")
 	s.expect(fmt.Sprint("SELECT count() FROM ", mirror.Changes(), " WHERE _gsn > ", s.last.GSN-10, within), "20")
 	must(t, s.store.exec(t.Context(), "SELECT * FROM ("+mirror.At(at).versions("id", []string{Key("4242")})+")"+within))

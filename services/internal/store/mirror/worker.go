@@ -197,7 +197,7 @@ func (a *applier) commit(done bool) {
 // logNeeds tells of the shards that were whole and no longer are.
 func (a *applier) logNeeds() {
 	for _, s := range a.table.Shards {
-		if s.Need != nil && !s.Unseen && s.End == nil && !slices.ContainsFunc(a.base.Shards, func(old *shard) bool { return old.ID == s.ID && old.Need != nil }) {
+		if s.Need != nil && !s.Unseen && !s.Reading && s.End == nil && !slices.ContainsFunc(a.base.Shards, func(old *shard) bool { return old.ID == s.ID && old.Need != nil }) {
 			a.log.Warn("a mirror needs a snapshot", zap.Stringer("table", a.table.Name), zap.String("source", s.Source), zap.Stringer("shard", s.Name), zap.String("reason", s.Doubt.Reason))
 		}
 	}
