@@ -188,7 +188,7 @@ func (p Past) versions(columns string, keys []string) string {
 	}
 	last := isLast
 	if t := p.table.state; keys != nil {
-		where += " AND key IN " + literals(keys)
+		where += " AND has(" + literals(keys) + ", key)" // an IN that matches NULL would not use the index
 		last += fmt.Sprintf(" AND (%s) IN (SELECT %s FROM (SELECT arrayJoin(%s) AS text))", t.orderColumns(), strings.Join(t.orderValues("text"), ", "), literals(keys))
 	}
 	return fmt.Sprintf("SELECT %s FROM %s FINAL PREWHERE %s WHERE %s UNION ALL SELECT %[1]s FROM %[2]s WHERE sign = -1 AND time > %[5]s AND %[4]s",

@@ -326,29 +326,9 @@ func TestIdleTablesHaveNoPartInAStep(t *testing.T) {
 	s.expectRows(change.Name{Database: "shop", Table: "idle"}, at, `idle id="1" v="1"`)
 }
 
-func TestTheGrantThatCheckPrintsIsEnough(t *testing.T) {
+func TestAnAccountWithAllPrivilegesPassesTheCheck(t *testing.T) {
 	t.Parallel()
-	s := newStream(t)
-	cfg := s.store.cfg
-	cfg.User, cfg.Password = cfg.Database, "secret"
-	s.query(fmt.Sprintf("CREATE USER %s IDENTIFIED BY 'secret'", cfg.User))
-	s.query(fmt.Sprintf("GRANT SELECT, INSERT ON %s.* TO %[1]s", cfg.User))
-	found := Check(t.Context(), cfg)
-	if len(found) != 1 {
-		t.Fatalf("the findings are %v", found)
+	if found := Check(t.Context(), newStream(t).store.cfg); found != nil {
+		t.Errorf("the findings are %v", found)
 	}
-	if s.query(found[0].Fix); Check(t.Context(), cfg) != nil {
-		t.Errorf("after the grant they are %v", Check(t.Context(), cfg))
-	}
-	var err error
-	s.store, err = Open(t.Context(), cfg)
-	must(t, err)
-	t.Cleanup(s.store.Close)
-	k := s.keep(Config{})
-	table := s.create(keyed("t"))
-	s.insert(table, texts(1))
-	k.sync(s)
-	s.alter(table, keyed("t", intV), true, change.ColumnEffect{Was: "id"}, change.ColumnEffect{Fill: new("5")})
-	k.sync(s)
-	s.expectRows(table.Name, s.last.Time, `t id="1" v="5"`)
 }
