@@ -169,7 +169,7 @@ func (p *pipe) expectDetailsOfCases(e *evidence, gtid bool) {
 	p.expectQuery("SELECT count() FROM @.rejects", "0")
 	p.expectQuery("SELECT count() FROM @.history WHERE op = 'GAP'", "0")
 	p.expectQuery("SELECT count() FROM @.history WHERE table_version != 0 AND table_version NOT IN (SELECT version FROM @.definitions)", "0")
-	p.expectQuery("SELECT key, exact FROM @.history WHERE database LIKE '%enum_and_set%' AND exact != ''", `["5"]	{"before":{},"after":{"e":"0"}}`)
+	p.expectQuery("SELECT key, exact FROM @.history WHERE database LIKE '%enum_and_set%' AND op != 'DDL' AND exact != ''", `["5"]	{"before":{},"after":{"e":"0"}}`)
 	p.expectQuery("SELECT statement FROM @.history WHERE database LIKE '%shadow_table_swap' AND statement LIKE 'ALTER%'",
 		"ALTER TABLE `"+p.caseDatabase("shadow-table-swap")+"`.`t` ADD b INT NOT NULL DEFAULT 9 AFTER id")
 	for _, m := range e.kafka {
