@@ -47,6 +47,8 @@ func TestSnapshotsScanEachRowAboutOnce(t *testing.T) {
 		"enum_same":  {"(a ENUM('z', 'y'), b INT, PRIMARY KEY (a, b))", "2, n"},
 		"enum_last":  {"(a INT, b ENUM('z', 'y'), PRIMARY KEY (a, b))", "n DIV 2, 1 + n % 2"},
 		"set_first":  {"(a SET('z', 'y', 'x'), b INT, PRIMARY KEY (a, b))", "n % 8, n"},
+		"enum_more":  {"(a ENUM('z', 'y', 'x'), b INT, c INT, PRIMARY KEY (a, b))", "1 + n % 3, n, n"},
+		"set_more":   {"(a SET('z', 'y', 'x'), b INT, c INT, PRIMARY KEY (a, b))", "n % 8, n, n"},
 		"bits":       {"(a BIT(2), b BIT(20), PRIMARY KEY (a, b))", "n % 2, n"},
 		"floats":     {"(a FLOAT, b DOUBLE, c DECIMAL(9, 2), PRIMARY KEY (a, b, c))", "n % 2 / 10, n % 3 / 7, n / 100"},
 		"times":      {"(y YEAR, a DATE, b TIMESTAMP(3) DEFAULT 0, PRIMARY KEY (y, a, b))", "2000, IF(n % 2, '0000-00-00', '2020-01-01'), FROM_UNIXTIME(1 + n)"},

@@ -278,7 +278,7 @@ func TestSnapshotsOfRareShapesEqualTheStream(t *testing.T) {
 			copied = "CAST(k AS UNSIGNED)"
 		}
 		return fmt.Sprintf(`SET sql_mode = 'ALLOW_INVALID_DATES'; CREATE TABLE t (k %[1]s PRIMARY KEY); INSERT INTO t VALUES %[2]s;
-			CREATE TABLE u (a INT, k %[1]s, b INT, PRIMARY KEY (a, k DESC, b)); INSERT INTO u SELECT a, %[3]s, b FROM t, (SELECT 1 a UNION SELECT 2) a, (SELECT 1 b UNION SELECT 2) b`, column, values, copied)
+			CREATE TABLE u (a INT, k %[1]s, b INT, c INT, PRIMARY KEY (a, k DESC, b)); INSERT INTO u (a, k, b) SELECT a, %[3]s, b FROM t, (SELECT 1 a UNION SELECT 2) a, (SELECT 1 b UNION SELECT 2) b`, column, values, copied)
 	}
 	scripts := map[string]string{
 		"ENUM":                 keyed("ENUM('z', '', 'a', 'a', '2', '1')", "(0), (1), (2), (3), (4), (5), (6)"),
@@ -299,6 +299,9 @@ func TestSnapshotsOfRareShapesEqualTheStream(t *testing.T) {
 		"one-way codes":        keyed("VARCHAR(5) CHARSET cp932 COLLATE cp932_bin", "(x'8790'), (x'41ed40'), ('Ab')"),
 		"a surrogate":          keyed("VARCHAR(5) COLLATE utf8mb4_bin", "(_ucs2 x'0041D800'), ('Ab'), ('B?')"),
 		"below the padding":    keyed("CHAR(3) COLLATE utf8mb4_general_ci", `('a'), ('a\t'), ('a\0'), ('ab'), ('')`),
+		"nothing but a key that begins with labels": `
+			CREATE TABLE t (s SET('a', 'b', 'c'), n INT, PRIMARY KEY (s, n)); INSERT INTO t VALUES (0, 1), (0, 2), (1, 1), (4, 1), (4, 2), (4, 3), (5, 1), (5, 2);
+			CREATE TABLE u (s SET('a', 'b', 'c'), n INT, PRIMARY KEY (s DESC, n)); INSERT INTO u SELECT * FROM t`,
 		"prefixes": `
 			CREATE TABLE t (s TEXT COLLATE utf8mb4_unicode_ci, n INT, PRIMARY KEY (s(2), n));
 			INSERT INTO t VALUES ('abz', 1), ('aba', 2), ('ab\t', 3), ('AB', 4), ('ßa', 1), ('ssb', 2), ('ßc', 1), ('ssd', 3), ('ßb', 3), ('a', 1), ('', 1), ('abz', 9), ('abm', 7);

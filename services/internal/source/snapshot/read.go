@@ -9,6 +9,7 @@ import (
 	"time"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/rows/scalar"
 )
 
 // Read fills a chunk with the first rows of a range, and returns the rest of the
@@ -24,7 +25,7 @@ func (r *Reader) Read(t *Table, in *tidemarkv1.KeyRange, limit Limit, into *Chun
 		reached, overflowed, err = read(t, in, Limit{rows, limit.Bytes}, within, into)
 		return overflowed, err
 	})
-	if reached != nil && bytes.Equal(reached, in.GetAfter()) {
+	if err == nil && reached != nil && bytes.Equal(reached, in.GetAfter()) {
 		err = errors.New("the server takes one of its keys to come after itself: check the table with CHECK TABLE, or exclude it")
 	}
 	if err != nil || reached == nil || bytes.Equal(reached, in.GetUpTo()) {
@@ -57,9 +58,13 @@ func (r *Reader) shrinking(t *Table, limit Limit, into *Chunk, read func(rows in
 	})
 }
 
-// readInOrder returns the last key that it read, unless the range ended there.
+// readInOrder returns how far it got, unless the range ended there.
 func (r *Reader) readInOrder(t *Table, in *tidemarkv1.KeyRange, limit Limit, within time.Duration, into *Chunk) (reached bound, overflowed bool, err error) {
-	filter, err := t.between(in.GetAfter(), upTo, in.GetUpTo())
+	end, stop := bound(in.GetUpTo()), t.nextStop(in)
+	if stop != nil {
+		end = stop
+	}
+	filter, err := t.between(in.GetAfter(), upTo, end)
 	if err != nil {
 		return nil, false, err
 	}
@@ -68,9 +73,28 @@ func (r *Reader) readInOrder(t *Table, in *tidemarkv1.KeyRange, limit Limit, wit
 		overflowed, err = true, nil
 	}
 	if err != nil || !overflowed && into.Rows < limit.Rows {
-		return nil, false, err
+		return stop, false, err
 	}
 	return r.last, overflowed, nil
+}
+
+// nextStop keeps a statement to one value of a leading ENUM or SET, if the key is
+// all that the table has. For many values MySQL may scan that index from its start.
+func (t *Table) nextStop(in *tidemarkv1.KeyRange) bound {
+	if _, listable := t.key[0].highest(); !listable || len(t.key) == 1 || len(t.key) < len(t.columns) {
+		return nil
+	}
+	from, rest, _ := scalar.CutCounted(in.GetAfter())
+	to, _, _ := scalar.CutCounted(in.GetUpTo())
+	value, fromErr := strconv.Atoi(string(from))
+	last, toErr := strconv.Atoi(string(to))
+	if len(rest) == 0 { // that value is done
+		value += cmp.Compare(last, value)
+	}
+	if fromErr != nil || toErr != nil || value == last {
+		return nil
+	}
+	return bound{}.add([]byte(strconv.Itoa(value)))
 }
 
 // readWindow is for an index that cannot give the order of keys, where ORDER BY would
