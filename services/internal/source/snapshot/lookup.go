@@ -43,7 +43,7 @@ func (r *Reader) ReadKeys(t *Table, keys []string, into *Chunk) (done int, err e
 		return 0, nil
 	}
 	lookups, err := t.lookups(keys[:min(len(keys), lookupLimit.Rows)])
-	if err != nil {
+	if lookups == nil {
 		return 0, failed(t.Shard, err)
 	}
 	err = r.shrinking(t, lookupLimit, into, func(rows int, within time.Duration) (overflowed bool, err error) {
@@ -137,15 +137,15 @@ func (r *Reader) lookUpLoosely(t *Table, wanted map[string]string, maxBytes int,
 	}
 }
 
-// lookups returns as many of the first keys as fit the table's key, and one statement.
+// lookups returns as many of the first keys as fit one statement, up to any that is bad.
 func (t *Table) lookups(keys []string) (lookups []lookup, err error) {
 	size := 0
 	for _, text := range keys {
 		l, err := t.key.lookup(text)
-		if err != nil && lookups == nil {
-			return nil, fmt.Errorf("%w: %.200s: %w", ErrBadKey, text, err)
+		if err != nil {
+			return lookups, fmt.Errorf("%w: %.200s: %w", ErrBadKey, text, err)
 		}
-		if size += len(l.exact) + len(l.loose); err != nil || size > maxLookupText && lookups != nil {
+		if size += len(l.exact) + len(l.loose); size > maxLookupText && lookups != nil {
 			break
 		}
 		lookups = append(lookups, l)
