@@ -121,22 +121,37 @@ func (a *applier) writeRows(ctx context.Context, shards []*shard, runs []rowRun,
 		return err
 	}
 	changes := history.Range{Source: a.task.Source, Epoch: a.task.Epoch, First: a.next, Last: last}
+	var repeats bool
 	for _, g := range groupBy(shards, (*shard).layout) {
 		b := batch{table: a.table, storage: a.place.storage(), history: a.store.cfg.Table("history_rows"), changes: changes, group: g, partial: a.task.Partial}
 		for i, s := range shards {
 			if s.layout() == g.layout {
 				b.definitions, b.hasBefores = append(b.definitions, uint64(runs[i].definition)), b.hasBefores || runs[i].hasBefores
+				b.count, repeats = b.count+runs[i].count, repeats || runs[i].hasBefores
 			}
 		}
-		if err := a.store.exec(ctx, b.logSQL()); err != nil {
+		if err := a.writeLog(ctx, &b); err != nil {
 			return fmt.Errorf("write the changes %s: %w", changes, err)
 		}
 	}
-	return a.settle(ctx, shards, a.next, last)
+	return a.settle(ctx, shards, a.next, last, repeats)
 }
 
-func (a *applier) settle(ctx context.Context, shards []*shard, first, last uint64) error {
-	if err := a.store.exec(ctx, a.table.settleSQL(a.place.storage(), shards, a.task.Epoch, first, last)); err != nil {
+func (a *applier) writeLog(ctx context.Context, b *batch) error {
+	var allNew bool
+	if b.mayBeAllNew() {
+		if err := a.store.one(ctx, b.allNewSQL(), &allNew); err != nil {
+			return err
+		}
+	}
+	if allNew {
+		return a.store.exec(ctx, b.newRowsSQL())
+	}
+	return a.store.exec(ctx, b.logSQL())
+}
+
+func (a *applier) settle(ctx context.Context, shards []*shard, first, last uint64, repeats bool) error {
+	if err := a.store.exec(ctx, a.table.settleSQL(a.place.storage(), shards, a.task.Epoch, first, last, repeats)); err != nil {
 		return fmt.Errorf("write the current rows: %w", err)
 	}
 	return nil
@@ -154,7 +169,7 @@ func (a *applier) closeRows(ctx context.Context, shards []*shard, at moment) err
 	if err := a.store.exec(ctx, a.table.closeSQL(a.place.storage(), shards, at)); err != nil {
 		return fmt.Errorf("end the rows of %s: %w", shards[0].Name, err)
 	}
-	return a.settle(ctx, shards, at.GSN, at.GSN)
+	return a.settle(ctx, shards, at.GSN, at.GSN, false)
 }
 
 func (a *applier) endShards(ctx context.Context, shards []*shard, at moment) error {

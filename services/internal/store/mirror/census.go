@@ -23,10 +23,10 @@ type census struct {
 
 // rowRun is the row changes that name one definition.
 type rowRun struct {
-	definition change.Version
-	first      moment
-	last       uint64
-	hasBefores bool
+	definition  change.Version
+	first       moment
+	last, count uint64
+	hasBefores  bool
 }
 
 type notice struct {
@@ -44,13 +44,13 @@ func (a *applier) survey(ctx context.Context, first, last uint64) (census, error
 	name := a.table.Name
 	where := fmt.Sprintf(" FROM %s FINAL WHERE source = %s AND epoch = %d AND gsn BETWEEN %d AND %d AND (database = %s AND table = %s OR table = '' AND has(CAST(%s AS Array(String)), database))",
 		a.store.cfg.Table("history_rows"), clickhouse.Quote(a.task.Source), a.task.Epoch, first, last, clickhouse.Quote(name.Database), clickhouse.Quote(name.Table), literals(a.task.Wide))
-	var count, identity uint64
+	var identity uint64
 	var hasNotices bool
 	r := rowRun{first: moment{mark: mark{Epoch: a.task.Epoch}, Op: change.DDL}}
 	err := a.store.each(ctx, "SELECT table_version, min(gsn), min(uow), toUnixTimestamp64Micro(min(time)), max(gsn), toBool(countIf(op IN ('UPDATE', 'DELETE'))), count(), sum("+history.IdentityHash+")"+where+
 		" GROUP BY table_version ORDER BY min(gsn)"+oneCore,
-		[]any{(*uint64)(&r.definition), &r.first.GSN, &r.first.UOW, (*int64)(&r.first.Time), &r.last, &r.hasBefores, &count, &identity}, func() error {
-			c.count, c.identity, r.first.CommitTime = c.count+count, c.identity+identity, r.first.Time
+		[]any{(*uint64)(&r.definition), &r.first.GSN, &r.first.UOW, (*int64)(&r.first.Time), &r.last, &r.hasBefores, &r.count, &identity}, func() error {
+			c.count, c.identity, r.first.CommitTime = c.count+r.count, c.identity+identity, r.first.Time
 			if hasNotices = hasNotices || r.definition == 0; r.definition != 0 {
 				c.runs = append(c.runs, r)
 			}

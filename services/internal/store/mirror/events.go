@@ -24,6 +24,8 @@ type batch struct {
 	definitions []uint64
 	// partial says that some images may lack columns, and hasBefores that some changes are updates or deletes.
 	partial, hasBefores bool
+	// count is how many changes it has.
+	count uint64
 }
 
 const (
@@ -100,6 +102,19 @@ func (b *batch) held(columns string) string {
 	}
 	return fmt.Sprintf("SELECT %s FROM %s FINAL PREWHERE %s AND (%s, id) IN (%s)", columns, b.storage, isLast, b.table.orderColumns(),
 		nested(strings.Join(b.table.orderValues("key"), ", ")+", id", touched))
+}
+
+// mayBeAllNew reports whether the batch looks like a load or a snapshot, and is worth asking allNewSQL about.
+func (b *batch) mayBeAllNew() bool {
+	return b.count >= minLoad && !b.hasBefores && !b.partial && !b.own().keyless()
+}
+
+// minLoad is the fewest changes on which one more query can save its own cost.
+const minLoad = 5000
+
+// allNewSQL asks whether each change is to a row of its own, of which there is no last version.
+func (b *batch) allNewSQL() string {
+	return fmt.Sprintf("SELECT toBool(assumeNotNull((%s) = %d AND (%s) = 0))", nested("uniqExact("+keyedID+")", b.rows(false)), b.count, nested("count()", b.held("id"))) + oneCore
 }
 
 // withHeld puts each row's last version before its events, and leaves out those that it already reflects.

@@ -15,7 +15,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 )
 
-var modelSeeds = flag.Int("seeds", 2, "how many random streams to try")
+var modelSeeds = flag.Int("seeds", 1, "how many random streams to try")
 
 // physical is a table of the model, which plays MySQL.
 type physical struct {

@@ -270,7 +270,7 @@ func (a *applier) takeRows(ctx context.Context, s *shard, from *tableState, old 
 	if err := a.store.exec(ctx, a.table.takeSQL(a.place.storage(), s, d.moment, from.describe(a.store.cfg), old, through)); err != nil {
 		return fmt.Errorf("take the rows of %s: %w", old.Name, err)
 	}
-	return a.settle(ctx, []*shard{s}, d.GSN, d.GSN)
+	return a.settle(ctx, []*shard{s}, d.GSN, d.GSN, false)
 }
 
 // origin returns the shard whose rows a notice brings, or nil if no mirror can give them.

@@ -245,3 +245,26 @@ func TestQueriesReadOnlyWhatTheyNeed(t *testing.T) {
 		t.Errorf("a scan within the same limit gives %v", err)
 	}
 }
+
+func TestLargeLoadsAreNotTakenForNewWhenTheyAreNot(t *testing.T) {
+	t.Parallel()
+	s := newStream(t)
+	k := s.keep(Config{})
+	table := s.define(keyed("t", intV))
+	began := s.begin()
+	done := s.beginSnapshot(table)
+	// The first chunk is all new, the second has a row twice, and the third has one of the first.
+	for chunk, extra := range []int{-1, minLoad, 0} {
+		s.begin()
+		for id := range minLoad {
+			s.row(change.Snapshot, table, nil, texts(chunk*minLoad+id, 0))
+		}
+		s.row(change.Snapshot, table, nil, texts(extra, 0))
+		k.sync(s)
+	}
+	done(table)
+	k.sync(s)
+	mirror := s.table(table.Name)
+	s.expectExactLog(mirror)
+	s.expect("SELECT count(), countIf(_valid_from = "+instant(began)+") FROM "+mirror.Versions(), fmt.Sprint(3*minLoad+3, "\t", 3*minLoad+1))
+}

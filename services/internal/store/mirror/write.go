@@ -78,7 +78,7 @@ func (b *batch) logSQL() string {
 	}
 	// In a first snapshot, a row that is news has held since the snapshot began.
 	if watched := b.watched(); len(watched) > 0 {
-		began := "least(time, fromUnixTimestamp64Micro(toInt64(" + byShard(watched, func(s *shard) string { return fmt.Sprint(int64(s.Watched)) }, "toInt64(0)") + "), 'UTC'))"
+		began := watchedSince(watched)
 		rows[0] = versions(b.withNews(events), fmt.Sprintf("if(is_news AND op = %d, %s, time)", change.Snapshot, began), true, true)
 		if b.hasBefores {
 			rows = append(rows, versions(nested("* REPLACE (toUInt128(version - 1) AS version)", b.withNews(b.befores()))+" WHERE is_news", began, false, false))
@@ -94,12 +94,27 @@ func (b *batch) logSQL() string {
 		b.storage, logColumns, carried, b.changes.Epoch, at("version"), at("time"), at("commit_time"), at("uow"), at("op"), joined, writeSettings)
 }
 
+// watchedSince returns SQL for the instant since which the row of a watched shard's event has held, if it is news.
+func watchedSince(shards []*shard) string {
+	return "least(time, fromUnixTimestamp64Micro(toInt64(" + byShard(shards, func(s *shard) string { return fmt.Sprint(int64(s.Watched)) }, "toInt64(0)") + "), 'UTC'))"
+}
+
+// newRowsSQL writes what logSQL would if all rows are new, at half the cost.
+func (b *batch) newRowsSQL() string {
+	since := "time"
+	if watched := b.watched(); len(watched) > 0 {
+		since = fmt.Sprintf("if(op = %d AND %s, %s, time)", change.Snapshot, among(watched), watchedSince(watched))
+	}
+	return fmt.Sprintf("INSERT INTO %s (%s, %s) SELECT 1, %d, toUInt64(version), version, time, commit_time, uow, op, version, %s, 1, 1, false, %s FROM (%s)%s",
+		b.storage, logColumns, b.table.carried(b.shards...), b.changes.Epoch, since, b.table.typedValues(b.shards[0]), b.events(), writeSettings)
+}
+
 // settleSQL brings some shards' last versions up to a range of the log. A row that
 // is gone keeps its values, which cost less to copy than to leave out.
-func (t *tableState) settleSQL(storage string, shards []*shard, epoch, first, last uint64) string {
+func (t *tableState) settleSQL(storage string, shards []*shard, epoch, first, last uint64, repeats bool) string {
 	logged := fmt.Sprintf("FROM %s WHERE sign != 0 AND epoch = %d AND place BETWEEN %d AND %d AND (sign = 1 OR ends) AND %s", storage, epoch, first, last, among(shards))
-	// Only each row's last is needed, but at one barrier all are.
-	if first < last {
+	// Where rows are changed again and again, finding each one's last saves more than it costs.
+	if repeats {
 		logged += " AND place IN (SELECT max(place) " + logged + " GROUP BY id)"
 	}
 	return fmt.Sprintf("INSERT INTO %s (version, time, origin, since, copies, %s) SELECT version, time, origin, since, if(ends, 0, copies), %[2]s %s%s, use_index_for_in_with_subqueries = 0",
