@@ -24,7 +24,8 @@ func TestATableIsNotReadyUntilItsSnapshotIs(t *testing.T) {
 	j.awaitReason("needs_operator", "given_up", early, "&stage=capture", "tidemark snapshot "+p.name+".given_up")
 	j.Kill()
 	j = p.quality()
-	j.awaitReason("needs_operator", "given_up", time.Now(), "&stage=capture&since="+stamp(time.Now()), "first snapshot was not finished")
+	later := time.Now()
+	j.awaitReason("needs_operator", "given_up", later, "&stage=capture&since="+stamp(later), "first snapshot was not finished")
 	j.awaitReason("waiting", "moved", early, "&stage=capture", "the snapshot of "+p.name+".moved")
 	j.await("ready", "big", time.Now(), "&stage=capture")
 
@@ -78,7 +79,8 @@ func TestTheStageMirror(t *testing.T) {
 
 	// The mirror cannot know whether it read history before or after the damage.
 	p.query("ALTER TABLE @.history_rows UPDATE after = replaceAll(after, 'c', 'C') WHERE table = 't' AND op = 'INSERT' SETTINGS mutations_sync = 1")
-	j.awaitReason("needs_operator", "t", time.Now(), stage+"&since="+stamp(time.Now()), "tidemark repair")
+	damaged := time.Now()
+	j.awaitReason("needs_operator", "t", damaged, stage+"&since="+stamp(damaged), "tidemark repair")
 	j.command(0, "repair")
 	j.expect("ready", "t", time.Now().Add(-time.Second), "&wait=10s")
 	j.awaitHealed("@.t", stage)
