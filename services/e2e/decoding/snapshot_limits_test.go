@@ -145,7 +145,7 @@ func TestSnapshotsDoNotQueueBehindALock(t *testing.T) {
 func TestSnapshotsCutSlowStatementsShort(t *testing.T) {
 	// Each row takes some milliseconds to compute, but not to store.
 	const rows = 1 << 10
-	record(t, numbers(10)+"ALTER TABLE numbers ADD slow INT AS (LENGTH(SHA2(REPEAT('x', 1500000 + n), 512))) VIRTUAL")
+	record(t, numbers(10)+"ALTER TABLE numbers ADD slow INT AS (LENGTH(SHA2(REPEAT('x', 5000000 + n), 512))) VIRTUAL")
 	r := plainReader(t)
 	var chunk snapshot.Chunk
 	table, began := r.describe(t, "numbers"), time.Now()

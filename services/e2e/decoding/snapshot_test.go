@@ -264,7 +264,10 @@ func TestSnapshotsGiveEachCaseItsFinalState(t *testing.T) {
 
 func TestSnapshotsOfRandomTablesEqualTheStream(t *testing.T) {
 	r := oddReader(t)
-	eachSeed(t, func(t *testing.T, seed int64) { r.checkAgainstStream(t, oracle.RandomWorkload(seed, database)...) })
+	// Each table is read six times over, so this takes a third of the seeds.
+	for seed := *firstSeed; seed < *firstSeed+(*seeds+2)/3; seed++ {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { r.checkAgainstStream(t, oracle.RandomWorkload(seed, database)...) })
+	}
 }
 
 func TestSnapshotsOfRareShapesEqualTheStream(t *testing.T) {
