@@ -315,7 +315,7 @@ type SnapshotAnswer struct {
 	Time int64  `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
 	// The physical tables that it concerned.
 	Shards []*TableName `protobuf:"bytes,4,rep,name=shards,proto3" json:"shards,omitempty"`
-	// Why it was not followed, if it was not.
+	// Why it was not followed, or not for all its rows.
 	Refusal string `protobuf:"bytes,5,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	// For a request with rows: how many were published again, and how many deleted.
 	Rows          uint64 `protobuf:"varint,6,opt,name=rows,proto3" json:"rows,omitempty"`

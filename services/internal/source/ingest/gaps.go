@@ -34,7 +34,7 @@ func (s *sequencer) forgetTables() {
 	s.prepared.restore(nil)
 	s.tables.definitions.reset()
 	s.tables.forget()
-	s.shadows, s.tables.incomplete, s.tables.unproved = nil, true, nil
+	s.shadows, s.tables.incomplete, s.tables.unproved, s.shapesLost = nil, true, nil, true
 }
 
 // announceGap publishes a gap as a transaction of its own.

@@ -89,6 +89,8 @@ type sequencer struct {
 	snapshots          snapshots
 	givenSchema        uint64
 	filled, shapesSent time.Time
+	// shapesLost has all shapes sent once they are known again, to show what a gap dropped.
+	shapesLost bool
 
 	inflater binlog.Inflater
 	logged   logged

@@ -28,6 +28,9 @@ func (s *sequencer) describeTables(b *Batch) {
 	} else {
 		b.CatalogChanges = saved
 	}
+	if s.shapesLost && !s.tables.incomplete {
+		s.shapesLost, s.shapesSent = false, time.Time{}
+	}
 	if b.AllShapes = s.now.Sub(s.shapesSent) >= shapesPeriod; b.AllShapes {
 		s.shapesSent = s.now
 		for name := range d.catalog.Tables() {

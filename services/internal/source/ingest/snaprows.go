@@ -189,7 +189,8 @@ func (s *sequencer) concludeView(r *read) error {
 
 func (s *sequencer) concludeReread(r *read) {
 	rr := r.reread
-	if r.err == nil {
+	switch lasting := errors.Is(r.err, snapshot.ErrNoTable) || errors.Is(r.err, errNoKey); {
+	case r.err == nil:
 		gone, found := r.gone(), r.untouched()
 		s.beginOwn(s.ownTime())
 		// First, as under a collation a row that is gone can share its key with one that is there.
@@ -197,19 +198,19 @@ func (s *sequencer) concludeReread(r *read) {
 		s.addPacked(change.Snapshot, r.table.Table, found)
 		s.endOwn()
 		rr.answer.Rows, rr.answer.Deleted = rr.answer.Rows+uint64(found.Rows), rr.answer.Deleted+uint64(gone.Rows)
-		if rr.unread, rr.failures = rr.unread[r.keys:], 0; len(rr.unread) > 0 {
-			return
-		}
-	} else {
-		lasting := errors.Is(r.err, snapshot.ErrNoTable) || errors.Is(r.err, snapshot.ErrBadKey) || errors.Is(r.err, errNoKey)
-		if rr.failures++; rr.failures < patientTries && !lasting {
-			rr.notBefore = s.now.Add(restAfter(rr.failures))
-			return
-		}
-		rr.answer.Refusal = r.err.Error()
+		rr.unread, rr.failures = rr.unread[r.keys:], 0
+	case errors.Is(r.err, snapshot.ErrBadKey): // the first, and the others may be sound
+		rr.unread, rr.answer.Refusal = rr.unread[1:], r.err.Error()
+	case lasting || rr.failures+1 >= patientTries:
+		rr.unread, rr.answer.Refusal = nil, r.err.Error()
+	default:
+		rr.failures++
+		rr.notBefore = s.now.Add(restAfter(rr.failures))
 	}
-	s.answer(rr.request, rr.answer)
-	s.snapshots.reread, s.snapshots.polled = nil, time.Time{}
+	if len(rr.unread) == 0 {
+		s.answer(rr.request, rr.answer)
+		s.snapshots.reread, s.snapshots.polled = nil, time.Time{}
+	}
 }
 
 // eachAsked visits the rows that a reread covers, each with only its key's cells.
