@@ -66,7 +66,7 @@ func run(ctx context.Context, duration time.Duration) (err error) {
 
 	fmt.Println("Starting `tidemark up` on the embedded broker and ClickHouse (which the first run downloads)")
 	d.up, err = testbed.StartServiceWithEnv(filepath.Join(d.dir, "up.log"), []string{"TIDEMARK_SOURCE=" + d.mysql.SourceURL()},
-		"up", "--include", shopDatabase+".*", "--start", "earliest", "--data-dir", d.dataDir())
+		"up", "--include", shopDatabase+".*", "--start", "earliest", "--mirror", shopDatabase+".*", "--data-dir", d.dataDir())
 	if err != nil {
 		return err
 	}
@@ -110,6 +110,10 @@ While it runs, try these in another terminal.
     curl -K %[3]s/clickhouse.curl -d "SELECT time, op, after FROM tidemark.history WHERE table = 'products' AND key = '[\"2\"]' ORDER BY gsn"
   Ask whether everything up to now has provably arrived:
     %[2]s ready --data-dir %[3]s 'shop.*' --until now --wait 10s
+  Query a typed mirror, see a table as it was, and compare it with MySQL:
+    curl -K %[3]s/clickhouse.curl -d "SELECT city, count() FROM tidemark_shop.customers GROUP BY city"
+    %[2]s asof --data-dir %[3]s shop.products --at -10s
+    %[2]s verify --data-dir %[3]s --source %[6]s 'shop.*'
   See each stage's lag:
     %[2]s status --data-dir %[3]s
   Read the metrics:
@@ -117,7 +121,7 @@ While it runs, try these in another terminal.
 
 %[5]s
 
-`, strings.Join(d.mysql.ClientCommand(), " "), d.binary, d.dataDir(), d.up.Addr, ending)
+`, strings.Join(d.mysql.ClientCommand(), " "), d.binary, d.dataDir(), d.up.Addr, ending, d.mysql.SourceURL())
 }
 
 func (d *demo) printNextSteps(duration time.Duration) {
