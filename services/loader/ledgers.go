@@ -66,6 +66,7 @@ func (all *ledgers) read(ctx context.Context) (more bool, err error) {
 		return false, err
 	}
 	var committed kadm.OffsetResponses
+	var loading bool
 	for source, l := range all.bySource {
 		err = errors.Join(err, l.fill())
 		if committed == nil && slices.ContainsFunc(l.pending, func(e mirror.Entry) bool { return len(e.GetPartitions()) > 0 }) {
@@ -79,7 +80,9 @@ func (all *ledgers) read(ctx context.Context) (more bool, err error) {
 		if l.pending, more = l.pending[due:], more || due >= readAhead/2; due > 0 || len(l.pending) == 0 {
 			l.moved = time.Now()
 		}
+		loading = loading || len(l.pending) > 0
 	}
+	all.keeper.SetLoading(loading)
 	return more, err
 }
 

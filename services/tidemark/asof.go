@@ -98,9 +98,9 @@ func (c *asofCommand) run(cmd *cobra.Command, store *mirror.Store, name string, 
 		return err
 	case refusal == nil:
 	case refusal.Code == mirror.Expired || refusal.Code == mirror.Absent:
-		return refusal
+		return errors.New(refusal.String())
 	case !c.unproved:
-		return fmt.Errorf("%w; --unproved prints what the mirror has", refusal)
+		return fmt.Errorf("%s; --unproved prints what the mirror has", refusal)
 	default:
 		fmt.Fprintln(cmd.ErrOrStderr(), "tidemark: warning:", printable(refusal.Reason))
 	}

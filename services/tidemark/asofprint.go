@@ -97,7 +97,8 @@ func newJSONRows(out *bufio.Writer, names []string) *jsonRows {
 
 func (p *jsonRows) row(values []*string) error {
 	p.cells.Reset()
-	line := append(p.scratch[:0], '{')
+	line := p.scratch[:0]
+	line = append(line, '{')
 	for i, value := range values {
 		if value == nil {
 			p.cells.AddNull()
@@ -110,7 +111,8 @@ func (p *jsonRows) row(values []*string) error {
 		}
 		line = p.cells.AppendJSON(append(p.names.AppendJSON(line, i, nil), ':'), i, nil)
 	}
-	p.scratch = append(line, '}', '\n')
+	line = append(line, '}', '\n')
+	p.scratch = line
 	_, err := p.out.Write(p.scratch)
 	return err
 }

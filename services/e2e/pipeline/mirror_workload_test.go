@@ -188,7 +188,7 @@ func TestMirrorsEqualMySQLNowAndAtAHundredInstants(t *testing.T) {
 			if i == n%len(names) {
 				past[table], refusal = p.asofRows(p.name+"."+table, held.at)
 			} else if r := p.pastRows(store, change.Name{Database: p.name, Table: table}, held.at, past); r != nil {
-				refusal = r.Error()
+				refusal = r.String()
 			}
 			if refusal != "" {
 				t.Fatalf("instant %d: %s", n, refusal)

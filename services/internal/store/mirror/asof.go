@@ -31,7 +31,7 @@ const (
 	Unproved RefusalCode = "unproved"
 )
 
-func (r *Refusal) Error() string {
+func (r *Refusal) String() string {
 	text := r.Reason
 	if r.Latest != 0 {
 		text += "; the latest instant before it that works is " + showTime(r.Latest)

@@ -138,12 +138,11 @@ func (b *batch) merged() string {
 		nested("*, "+cellsOf("after")+" AS cells", b.rows(true)))
 	held := b.held(fmt.Sprintf("id, %s, copies, true, CAST(tuple(%s), %s), arrayWithConstant(%d, copies > 0), copies > 0 AND NOT partial, 1",
 		changeOf, strings.Join(b.table.textsOf(b.group), ", "), b.textsType(), width))
-	texts := b.eachColumn(func(i int, name string) string {
-		last := fmt.Sprintf("(anyLastIf(tuple(logged.%d), given[%[1]d]) OVER so_far).1", i)
+	texts := b.eachColumn(func(i int, _ string) string {
 		if part := slices.Index(b.own().Key, i-1); part >= 0 {
 			return fmt.Sprintf("toNullable(JSONExtractString(key, %d))", part+1)
 		}
-		return last
+		return fmt.Sprintf("(anyLastIf(tuple(logged.%d), given[%[1]d]) OVER so_far).1", i)
 	})
 	merged := nested(fmt.Sprintf("id, %s, copies, 0 AS delta, toBool(NOT anyLastIf(sound, decides) OVER so_far) AS partial, tuple(%s) AS texts, is_held", changeOf, texts),
 		withHeld(events, held)) + " WINDOW so_far AS " + inOrder

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -50,6 +51,7 @@ type Keeper struct {
 	definitions sync.Map // change.Version to *change.Table
 	slots       chan struct{}
 	running     sync.WaitGroup
+	loading     atomic.Bool
 	// stored is the head as last saved.
 	stored                    string
 	nextRival, nextInspection time.Time
@@ -144,6 +146,9 @@ func (k *Keeper) Plan(source string, entries ...Entry) {
 		k.state.plan(source, e)
 	}
 }
+
+// SetLoading says whether the ledgers have entries whose changes the loaders have yet to pass.
+func (k *Keeper) SetLoading(loading bool) { k.loading.Store(loading) }
 
 // Step starts the work that is due, which lasts until ctx ends, and saves what has
 // been done. It is to be called several times a second, from one goroutine.

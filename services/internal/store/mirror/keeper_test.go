@@ -160,7 +160,7 @@ func TestBreaksInTheStream(t *testing.T) {
 			s.last.Time++
 			s.notice(change.Statement, change.Name{}, change.Name{}, nil)
 		}, "a statement may have changed rows", "<nil>"},
-		"a gap": {func(s *stream, t *change.Table) {
+		"a gap": {func(s *stream, _ *change.Table) {
 			s.begin()
 			s.notice(change.Gap, change.Name{Database: "shop"}, change.Name{Database: "shop"}, nil)
 		}, "gap", "<nil>"},

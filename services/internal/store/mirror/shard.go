@@ -159,7 +159,7 @@ func (t *tableState) meet(source string, name change.Name) *shard {
 	for _, s := range t.Shards {
 		if s.Name == name && s.Source == source {
 			last = *s.End
-			last.Epoch++ // to differ from a shard that began at that very change
+			last.Epoch++ // so that its id differs from that of a shard which began at that very change
 		}
 	}
 	s := t.begin(source, name, last)

@@ -139,7 +139,7 @@ func (a *applier) sweep(ctx context.Context, expired change.Micros) error {
 func (t *tableState) forget(before change.Micros) {
 	present := t.present()
 	t.Shards = slices.DeleteFunc(t.Shards, func(s *shard) bool {
-		return s.End != nil && s.End.Time < before && !(len(present) == 1 && present[0].shards[0] == s)
+		return s.End != nil && s.End.Time < before && (len(present) != 1 || present[0].shards[0] != s)
 	})
 	used := map[uint64]bool{}
 	for _, s := range t.Shards {

@@ -37,7 +37,7 @@ var (
 
 // shownName returns the name that one of some columns has in the views.
 func shownName(name string, columns []change.Column) string {
-	if !slices.Contains(ownColumns, name) && !(strings.HasPrefix(name, innerPrefix) && !strings.HasSuffix(name, "_")) {
+	if !slices.Contains(ownColumns, name) && (!strings.HasPrefix(name, innerPrefix) || strings.HasSuffix(name, "_")) {
 		return name
 	}
 	for name += "_"; indexOf(columns, name) >= 0; {

@@ -18,11 +18,12 @@ const (
 	// slotTime no longer counts, so that it holds up no other.
 	maxBusy  = 4
 	slotTime = 10 * time.Second
-	// A task that still grows is left to for gatherFactor times as long as the last one
-	// took, so that under load changes come in larger and cheaper batches.
+	// A task that may still grow is left to for gatherFactor times as long as it is likely
+	// to take, so that under load changes come in larger and cheaper batches.
 	gatherFactor = 4
+	changeTime   = 8 * time.Microsecond
 	maxGather    = 10 * time.Second
-	quietTime    = 700 * time.Millisecond
+	quietTime    = 200 * time.Millisecond
 	// graceTime is how long history may lack changes before that is called trouble.
 	graceTime = 5 * time.Second
 	awaitTime = 50 * time.Millisecond
@@ -80,7 +81,9 @@ func (k *Keeper) workerOf(name change.Name) *worker {
 func (k *Keeper) work(ctx context.Context, name change.Name, w *worker) {
 	var backoff run.Backoff
 	for ctx.Err() == nil {
-		for k.isGathering(name, w) && run.Sleep(ctx, awaitTime) == nil {
+		if k.isGathering(name, w) {
+			_ = run.Sleep(ctx, awaitTime)
+			continue
 		}
 		release := k.takeSlot()
 		started := time.Now()
@@ -117,7 +120,8 @@ func (k *Keeper) isGathering(name change.Name, w *worker) bool {
 		return false
 	}
 	t := queue[0]
-	return !t.begun && t.Count < taskChanges && time.Since(t.grew) < quietTime && time.Since(t.queued) < min(gatherFactor*w.took, maxGather)
+	mayGrow := !t.begun && t.Count > 0 && t.Count < taskChanges && (k.loading.Load() || time.Since(t.grew) < quietTime)
+	return mayGrow && time.Since(t.queued) < min(gatherFactor*max(w.took, time.Duration(t.Count)*changeTime), maxGather)
 }
 
 func (k *Keeper) takeSlot() (release func()) {
