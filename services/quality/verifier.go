@@ -106,7 +106,7 @@ func (q *quality) verifyTables(ctx context.Context, tables []change.Name) error 
 	}
 	report, failure := verify.RunWhere(ctx, cfg, nil, func(table, _ change.Name) bool { return slices.Contains(tables, table) })
 	if ctx.Err() != nil {
-		return nil // another replica, or the next start, takes over
+		return nil //nolint:nilerr // another replica, or the next start, takes over
 	}
 	results := map[change.Name]*tidemarkv1.Verification{}
 	if failure == nil {

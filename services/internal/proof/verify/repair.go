@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
@@ -187,8 +188,10 @@ func (s *source) ask(ctx context.Context, j *job, request *tidemarkv1.SnapshotRe
 	}
 	defer ledger.Close()
 	// Capture answers soon. After that it need only show that it is alive.
-	waiting, cancel := context.WithTimeout(ctx, s.Wait)
-	defer func() { cancel() }()
+	waiting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	overdue := time.AfterFunc(s.Wait, cancel)
+	defer overdue.Stop()
 	request.Reason, request.Shards = repairReason, []*tidemarkv1.TableName{{Database: j.Name.Database, Table: j.Name.Table}}
 	if err := control.Ask(waiting, client, s.Kafka.Namespace, s.cfg.Name, request); err != nil {
 		return err
@@ -213,7 +216,6 @@ func (s *source) ask(ctx context.Context, j *job, request *tidemarkv1.SnapshotRe
 		if done, err := follow(entry, answer); done || err != nil {
 			return err
 		}
-		cancel()
-		waiting, cancel = context.WithTimeout(ctx, s.Wait)
+		overdue.Reset(s.Wait)
 	}
 }

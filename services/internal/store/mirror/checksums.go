@@ -23,7 +23,8 @@ type Hasher struct{ buffer []byte }
 
 // Hash takes history's key, which is empty in a table with none.
 func (h *Hasher) Hash(key []byte, row *change.Row) uint64 {
-	b := append(h.buffer[:0], key...)
+	b := h.buffer[:0]
+	b = append(b, key...)
 	for i := range row.Len() {
 		if row.State(i) == change.Value {
 			b = append(append(b, row.Value(i)...), afterValue)
