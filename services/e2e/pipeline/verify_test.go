@@ -219,11 +219,9 @@ func TestVerifyAcceptsEveryValueCase(t *testing.T) {
 	for _, kind := range []string{"values", "keys"} {
 		cases, err := oracle.LoadCases(kind)
 		must(t, err)
-		for i, c := range cases {
-			if p.mysql.Flavour != testbed.MariaDB || !strings.HasPrefix(c.Name, "json-") && !strings.HasPrefix(c.Name, "invisible-") {
-				database := fmt.Sprint(p.name, kind, i)
-				p.execIn("", "CREATE DATABASE "+database+" CHARSET utf8mb4")
-				p.execIn(database, c.SQL)
+		for _, c := range cases {
+			if !slices.Contains(unsupportedCases[p.mysql.Flavour], c.Name) {
+				p.runCase(c)
 			}
 		}
 	}
