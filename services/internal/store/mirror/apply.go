@@ -63,12 +63,14 @@ func (a *applier) takeCensus(ctx context.Context) (err error) {
 	if t.Count == 0 {
 		return nil
 	}
-	if a.census, err = a.survey(ctx, t.First, t.Last); err != nil {
-		return err
-	}
-	if a.census.count == t.Count && a.census.identity == t.Identity {
-		a.worker.foundWhole()
-		return nil
+	for _, final := range []bool{false, true} {
+		if a.census, err = a.survey(ctx, t.First, t.Last, final); err != nil {
+			return err
+		}
+		if a.census.count == t.Count && a.census.identity == t.Identity {
+			a.worker.foundWhole()
+			return nil
+		}
 	}
 	lack := fmt.Errorf("%w: it has %d changes in %s, and the ledger %d", errIncomplete, a.census.count, history.Range{Source: t.Source, Epoch: t.Epoch, First: t.First, Last: t.Last}, t.Count)
 	if !a.worker.givesUp(t.Published, a.cfg.Patience) {

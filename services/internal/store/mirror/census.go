@@ -35,19 +35,24 @@ type notice struct {
 	effect string
 }
 
-// survey reads only history's narrow columns, but for the notices.
-func (a *applier) survey(ctx context.Context, first, last uint64) (census, error) {
+// survey reads only history's narrow columns, but for the notices. Without final, which
+// costs several times as much, a row change that was loaded twice counts twice.
+func (a *applier) survey(ctx context.Context, first, last uint64, final bool) (census, error) {
 	var c census
 	if first > last {
 		return c, nil
 	}
 	name := a.table.Name
-	where := fmt.Sprintf(" FROM %s FINAL WHERE source = %s AND epoch = %d AND gsn BETWEEN %d AND %d AND (database = %s AND table = %s OR table = '' AND has(CAST(%s AS Array(String)), database))",
-		a.store.cfg.Table("history_rows"), clickhouse.Quote(a.task.Source), a.task.Epoch, first, last, clickhouse.Quote(name.Database), clickhouse.Quote(name.Table), literals(a.task.Wide))
+	from, dedupe := " FROM "+a.store.cfg.Table("history_rows"), ""
+	if final {
+		dedupe = " FINAL"
+	}
+	where := fmt.Sprintf(" WHERE source = %s AND epoch = %d AND gsn BETWEEN %d AND %d AND (database = %s AND table = %s OR table = '' AND has(CAST(%s AS Array(String)), database))",
+		clickhouse.Quote(a.task.Source), a.task.Epoch, first, last, clickhouse.Quote(name.Database), clickhouse.Quote(name.Table), literals(a.task.Wide))
 	var identity uint64
 	var hasNotices bool
 	r := rowRun{first: moment{mark: mark{Epoch: a.task.Epoch}, Op: change.DDL}}
-	err := a.store.each(ctx, "SELECT table_version, min(gsn), min(uow), toUnixTimestamp64Micro(min(time)), max(gsn), toBool(countIf(op IN ('UPDATE', 'DELETE'))), count(), sum("+history.IdentityHash+")"+where+
+	err := a.store.each(ctx, "SELECT table_version, min(gsn), min(uow), toUnixTimestamp64Micro(min(time)), max(gsn), toBool(countIf(op IN ('UPDATE', 'DELETE'))), count(), sum("+history.IdentityHash+")"+from+dedupe+where+
 		" GROUP BY table_version ORDER BY min(gsn)"+oneCore,
 		[]any{(*uint64)(&r.definition), &r.first.GSN, &r.first.UOW, (*int64)(&r.first.Time), &r.last, &r.hasBefores, &r.count, &identity}, func() error {
 			c.count, c.identity, r.first.CommitTime = c.count+r.count, c.identity+identity, r.first.Time
@@ -58,8 +63,8 @@ func (a *applier) survey(ctx context.Context, first, last uint64) (census, error
 		})
 	if err == nil && hasNotices {
 		n := notice{moment: r.first}
-		err = a.store.each(ctx, "SELECT gsn, uow, toUnixTimestamp64Micro(time), toUnixTimestamp64Micro(commit_time), toUInt8(op), shard_database, shard_table, exact"+where+
-			" AND table_version = 0 ORDER BY gsn",
+		err = a.store.each(ctx, "SELECT gsn, uow, toUnixTimestamp64Micro(time), toUnixTimestamp64Micro(commit_time), toUInt8(op), shard_database, shard_table, exact"+from+where+
+			" AND table_version = 0 ORDER BY gsn LIMIT 1 BY gsn",
 			[]any{&n.GSN, &n.UOW, (*int64)(&n.Time), (*int64)(&n.CommitTime), (*uint8)(&n.Op), &n.shard.Database, &n.shard.Table, &n.effect}, func() error {
 				c.notices = append(c.notices, n)
 				return nil
@@ -77,7 +82,7 @@ func (a *applier) runsWithin(ctx context.Context, first, last uint64) ([]rowRun,
 	if !slices.ContainsFunc(runs, func(r rowRun) bool { return r.first.GSN < first || r.last > last }) {
 		return runs, nil
 	}
-	c, err := a.survey(ctx, first, last)
+	c, err := a.survey(ctx, first, last, false)
 	return c.runs, err
 }
 

@@ -24,7 +24,7 @@ type batch struct {
 	definitions []uint64
 	// partial says that some images may lack columns, and hasBefores that some changes are updates or deletes.
 	partial, hasBefores bool
-	// count is how many changes it has.
+	// count is at least how many changes it has.
 	count uint64
 }
 
