@@ -13,6 +13,15 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/proof/audit"
 )
 
+const (
+	// An acknowledged stretch is ready once a stage has its end, so that end must come to rest.
+	longestAcknowledged = change.Micros(time.Minute / time.Microsecond)
+	// Past maxStretches, a table's oldest are merged within quarter hours, so that
+	// every hour and day, in any zone, keeps its answer.
+	maxStretches = 4096
+	quarterHour  = change.Micros(15 * time.Minute / time.Microsecond)
+)
+
 // closeHealed stores what snapshots have done for incidents. Every replica comes to the same result.
 func (q *quality) closeHealed(ctx context.Context, acknowledgedToo bool) error {
 	decide := func() []*tidemarkv1.Incident { return q.healedIncidents(acknowledgedToo) }
@@ -64,16 +73,29 @@ func (q *quality) healed(open *tidemarkv1.Incident, end *tidemarkv1.Point, earli
 		i.State, i.Note = stateHealed, unprovedNote(i)
 		q.incidents.applyStanding(i)
 	}
-	// Stretches that meet are one, and those that history has forgotten need no telling apart.
 	changed := []*tidemarkv1.Incident{i}
-	if n := len(earlier); n > 0 && earlier[n-1].healed >= micros(i.GetFirstTime()) && mergeable(earlier[n-1].incident, i) {
+	if n := len(earlier); n > 0 && earlier[n-1].continuesIn(i) {
 		changed, earlier = merged(earlier[n-1].incident, i), earlier[:n-1]
 	}
 	forgotten := change.MicrosOf(time.Now().Add(-max(resolvedShownFor, slices.Max(q.expiry.retention.Lengths()))))
-	if len(earlier) > 1 && earlier[1].healed < forgotten && mergeable(earlier[0].incident, earlier[1].incident) {
-		changed = append(changed, merged(earlier[0].incident, earlier[1].incident)...)
+	return append(changed, thinned(earlier, forgotten)...)
+}
+
+func (st stretch) continuesIn(i *tidemarkv1.Incident) bool {
+	return st.healed >= micros(i.GetFirstTime()) && mergeable(st.incident, i) && (i.GetState() == stateHealed || st.healed-st.first < longestAcknowledged)
+}
+
+// thinned merges the oldest two of a table's stretches that need no telling apart:
+// history has forgotten them, or there are too many.
+func thinned(stretches []stretch, forgotten change.Micros) []*tidemarkv1.Incident {
+	crowded := len(stretches) >= maxStretches
+	for n := 1; n < len(stretches) && (crowded || stretches[n].healed < forgotten); n++ {
+		a, b := stretches[n-1], stretches[n]
+		if (b.healed < forgotten || a.healed/quarterHour >= b.first/quarterHour) && mergeable(a.incident, b.incident) {
+			return merged(a.incident, b.incident)
+		}
 	}
-	return changed
+	return nil
 }
 
 func unprovedNote(i *tidemarkv1.Incident) string {

@@ -179,7 +179,7 @@ func (q *quality) explain(s *source, i *tidemarkv1.Incident, c cure) obstacle {
 }
 
 func unnamedRows(shard change.Name) string {
-	return fmt.Sprintf("it is healed only in part: the rows that %s has were read again, but no mirror holds the table and history no longer reaches back "+
+	return fmt.Sprintf("it is healed only in part: the rows that %s has were read again, but no mirror held the table before and history no longer reaches back "+
 		"to a whole copy, so older rows that are gone cannot be named, and consumers may still hold them", shard)
 }
 

@@ -1,7 +1,9 @@
 package quality
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,7 +18,29 @@ import (
 )
 
 // examine raises an incident for each table whose history differs from a span.
+// It looks again if a repair ended meanwhile, or it would reopen what that resolved.
 func (q *quality) examine(ctx context.Context, span *tidemarkv1.Span) error {
+	for {
+		err := q.examineOnce(ctx, span, q.incidents.watchRepairs(audit.RangeOf(span.GetEntry())))
+		if !errors.Is(err, errOutdated) {
+			return err
+		}
+	}
+}
+
+var errOutdated = errors.New("history was repaired while it was compared")
+
+// watchRepairs returns whether damage in a range has been resolved since the call.
+func (in *incidents) watchRepairs(r history.Range) func() bool {
+	earlier := in.view.Load().resolved
+	return func() bool {
+		return slices.ContainsFunc(in.view.Load().resolved, func(i *tidemarkv1.Incident) bool {
+			return isDamage(i) && i.GetSource() == r.Source && i.GetEpoch() == r.Epoch && i.GetFirstGsn() <= r.Last && r.First <= i.GetLastGsn() && !slices.Contains(earlier, i)
+		})
+	}
+}
+
+func (q *quality) examineOnce(ctx context.Context, span *tidemarkv1.Span, repaired func() bool) error {
 	differ, err := q.compare(ctx, span)
 	if len(differ) == 0 {
 		return err
@@ -35,7 +59,15 @@ func (q *quality) examine(ctx context.Context, span *tidemarkv1.Span) error {
 	if err := q.saveSpan(ctx, span); err != nil { // a repair will need it
 		return err
 	}
-	return q.incidents.raise(ctx, found)
+	var outcome error
+	err = q.incidents.revise(ctx, func() []*tidemarkv1.Incident {
+		if repaired() {
+			outcome = errOutdated
+			return nil
+		}
+		return q.incidents.admit(&findings{incidents: found})
+	})
+	return cmp.Or(err, outcome)
 }
 
 // compare leaves out the tables whose rows may have expired on schedule.

@@ -68,6 +68,9 @@ func (f *publishedFollower) findDoubts(ctx context.Context, e entry, found *find
 	defer f.q.mu.RUnlock()
 	for _, report := range s.abandoned(e) {
 		i := e.doubt(kindIncomplete, stageCapture, audit.NameOf(report.GetTable()), 1, reach(e.GetCheckpoint()), "its first snapshot was not finished, so the stream lacks some of the table's rows")
+		if !s.isFirst(report) {
+			i.Detail = "a snapshot emptied the table, which has no key, and was not finished, so the stream lacks some of its rows"
+		}
 		i.Shards, i.SnapshotAfterGsn = []*tidemarkv1.TableName{report.GetShard()}, e.GetFirstGsn()-1
 		s.add(found, i)
 	}
@@ -126,14 +129,30 @@ func concerns(i *tidemarkv1.Incident, table change.Names) bool {
 	return slices.Contains(enclosing(table.Name), audit.NameOf(i)) && (len(i.GetShards()) == 0 || hasShard(i.GetShards(), table.Shard))
 }
 
-// followRenames puts a table in the doubt that it was in under its former name. It needs the service's lock.
+// awaitsSweep reports whether DDL finds its table with rows that a snapshot has yet to remove.
+func (s *source) awaitsSweep(e entry, n audit.Notice) bool {
+	shard := n.Effect.From.Shard
+	return unswept(s.readings[shard]) != nil || slices.ContainsFunc(e.GetSnapshots(), func(r *tidemarkv1.Snapshot) bool {
+		return r.GetState() == tidemarkv1.Snapshot_STATE_DONE && !r.GetFirst() && audit.NameOf(r.GetShard()) == shard && r.GetEndGsn() < n.GSN
+	})
+}
+
+// followRenames puts a table in the doubt that it was in under its former name or key. It needs the service's lock.
 func (f *publishedFollower) followRenames(e entry, notices []audit.Notice, found *findings) {
 	s := f.source
 	for _, n := range notices {
-		if n.Effect == nil || n.Effect.From == nil || n.Effect.From.Shard == n.Shard {
+		if n.Effect == nil || n.Effect.From == nil {
 			continue
 		}
 		from, before := *n.Effect.From, position{e.GetCheckpoint().GetEpoch(), n.GSN}
+		if from.Shard == n.Shard {
+			if !n.Effect.KeepsKey && s.awaitsSweep(e, n) {
+				i := e.doubt(kindUnlogged, stageCapture, n.Name, int64(n.Time), int64(n.Time), "its key may have changed before its snapshot had removed the rows that are gone")
+				i.Shards = []*tidemarkv1.TableName{tableName(n.Shard)}
+				s.add(found, i)
+			}
+			continue
+		}
 		inherit := func(kind, stage, why string) *tidemarkv1.Incident {
 			i := e.doubt(kind, stage, n.Name, int64(n.Time), int64(n.Time), fmt.Sprintf("the table was %s, %s", from.Shard, why))
 			i.Shards = []*tidemarkv1.TableName{tableName(n.Shard)}
@@ -153,10 +172,7 @@ func (f *publishedFollower) followRenames(e entry, notices []audit.Notice, found
 				i.State, i.Note = stateAcknowledged, old.GetNote()
 			}
 		}
-		finished := slices.ContainsFunc(e.GetSnapshots(), func(r *tidemarkv1.Snapshot) bool {
-			return r.GetState() == tidemarkv1.Snapshot_STATE_DONE && !r.GetFirst() && audit.NameOf(r.GetShard()) == from.Shard && r.GetEndGsn() < n.GSN
-		})
-		if finished || unswept(s.readings[from.Shard]) != nil {
+		if s.awaitsSweep(e, n) {
 			inherit(kindUnlogged, stageCapture, "whose snapshot had yet to remove the rows that are gone")
 		}
 		partial := slices.ContainsFunc(e.GetTables(), func(t *tidemarkv1.TableTally) bool { return audit.NameOf(t) == from.Name && t.GetPartials() > 0 })

@@ -202,7 +202,7 @@ func TestWhatAStandingAcknowledgementCovers(t *testing.T) {
 	}{
 		{"db.t*", kindUnlogged, "db.t1", true}, {"db.t*", kindUnlogged, "db.u", false}, {"db.t*", kindUnlogged, "db", false},
 		{"db.*", kindUnlogged, "db", true}, {"db.*", kindUnlogged, "", false}, {"*.t", kindUnlogged, "", false}, {"*.*", kindUnlogged, "", true},
-		{"*.*", kindGap, "db.t", false}, {"*.*", kindIncomplete, "db.t", false}, {"*.*", kindAltered, "db.t", false},
+		{"db.t", kindPartial, "db.t", true}, {"*.*", kindGap, "db.t", false}, {"*.*", kindIncomplete, "db.t", false}, {"*.*", kindAltered, "db.t", false},
 	} {
 		pattern, err := change.ParsePattern(c.pattern, false)
 		i := &tidemarkv1.Incident{Kind: c.kind, Database: named(c.name).Database, Table: named(c.name).Table}

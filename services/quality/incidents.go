@@ -87,7 +87,13 @@ func (in *incidents) refreshLocked(ctx context.Context, standingAge time.Duratio
 		return err
 	}
 	asked := time.Now()
-	stored, next, err := in.journal.Incidents(ctx, in.after)
+	var stored []*tidemarkv1.Incident
+	next, err := in.journal.Incidents(ctx, in.after, func(i *tidemarkv1.Incident) {
+		// A start reads all that there ever were.
+		if !isForgotten(i) || in.byID[i.GetId()] != nil {
+			stored = append(stored, i)
+		}
+	})
 	if err == nil {
 		in.after = next
 		in.merge(stored, asked)
@@ -189,31 +195,34 @@ func (in *incidents) raiseFound(ctx context.Context, found *findings) error {
 	if len(found.incidents) == 0 {
 		return nil
 	}
-	return in.revise(ctx, func() []*tidemarkv1.Incident {
-		known, changed := in.bySubject(), map[string]*tidemarkv1.Incident{}
-		for _, i := range found.incidents {
-			same := known[subjectOf(i)]
-			if covered(i, append(in.healedAround(i), same...)) {
-				continue
-			}
-			if i.GetState() == "" {
-				i.State = stateOpen
-			}
-			in.applyStanding(i)
-			if at := toWiden(same, i, found.begun[i]); at >= 0 {
-				same[at] = widened(same[at], i)
-				changed[same[at].GetId()] = same[at]
-				continue
-			}
-			// Replicas that find the same thing give it the same id.
-			i.Id = fmt.Sprintf("%012x", xxh3.HashString(fmt.Sprint(subjectOf(i), i.GetFirstGsn(), i.GetLastGsn(), micros(i.GetFirstTime()), i.GetDamagedRows(), shardNames(i)))>>16)
-			i.Opened, i.DamagedRows = timestamppb.Now(), unaccounted(i, same)
-			known[subjectOf(i)], changed[i.GetId()] = append(same, i), i
-			in.log.Error("incident: "+i.GetKind(), zap.String("id", i.GetId()), zap.String("source", i.GetSource()), zap.String("stage", i.GetStage()),
-				zap.Stringer("table", audit.NameOf(i)), zap.Uint64("first_gsn", i.GetFirstGsn()), zap.String("detail", i.GetDetail()))
+	return in.revise(ctx, func() []*tidemarkv1.Incident { return in.admit(found) })
+}
+
+// admit returns the incidents that findings open or widen. It needs mu.
+func (in *incidents) admit(found *findings) []*tidemarkv1.Incident {
+	known, changed := in.bySubject(), map[string]*tidemarkv1.Incident{}
+	for _, i := range found.incidents {
+		same := known[subjectOf(i)]
+		if covered(i, append(in.healedAround(i), same...)) {
+			continue
 		}
-		return slices.Collect(maps.Values(changed))
-	})
+		if i.GetState() == "" {
+			i.State = stateOpen
+		}
+		in.applyStanding(i)
+		if at := toWiden(same, i, found.begun[i]); at >= 0 {
+			same[at] = widened(same[at], i)
+			changed[same[at].GetId()] = same[at]
+			continue
+		}
+		// Replicas that find the same thing give it the same id.
+		i.Id = fmt.Sprintf("%012x", xxh3.HashString(fmt.Sprint(subjectOf(i), i.GetFirstGsn(), i.GetLastGsn(), micros(i.GetFirstTime()), i.GetDamagedRows(), shardNames(i)))>>16)
+		i.Opened, i.DamagedRows = timestamppb.Now(), unaccounted(i, same)
+		known[subjectOf(i)], changed[i.GetId()] = append(same, i), i
+		in.log.Error("incident: "+i.GetKind(), zap.String("id", i.GetId()), zap.String("source", i.GetSource()), zap.String("stage", i.GetStage()),
+			zap.Stringer("table", audit.NameOf(i)), zap.Uint64("first_gsn", i.GetFirstGsn()), zap.String("detail", i.GetDetail()))
+	}
+	return slices.Collect(maps.Values(changed))
 }
 
 func shardNames(i *tidemarkv1.Incident) (names []change.Name) {

@@ -77,11 +77,16 @@ func (m *mirrors) caughtUp(s *source, name change.Name, point *tidemarkv1.Point)
 	return m.isFresh() && (!m.names(name) || !(position{p.Epoch, p.GSN}).before(at(point)))
 }
 
-func (m *mirrors) holdsWhole(s *source, name, shard change.Name) bool {
+// whole returns a shard if its mirror has all its rows, or else nil.
+func (m *mirrors) whole(s *source, name, shard change.Name) *mirror.Shard {
 	t := m.byName[name]
-	return t != nil && t.Trouble == "" && slices.ContainsFunc(t.Shards, func(one mirror.Shard) bool {
-		return one.Source == s.name && one.Name == shard && !needsSnapshot(one)
-	})
+	if t == nil || t.Trouble != "" {
+		return nil
+	}
+	if n := slices.IndexFunc(t.Shards, func(one mirror.Shard) bool { return one.Source == s.name && one.Name == shard && !needsSnapshot(one) }); n >= 0 {
+		return &t.Shards[n]
+	}
+	return nil
 }
 
 // watermarkAt is never ahead of what is proved in history, from which mirrors are made.

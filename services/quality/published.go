@@ -55,7 +55,8 @@ func together(entries []entry) []entry {
 		if news && (len(e.GetShapes()) > 0 || e.replacesQueue() || len(e.GetAnswers()) > 0) {
 			return entries[:n]
 		}
-		news = news || e.GetSelection() != nil || len(e.GetSnapshots()) > 0 || slices.ContainsFunc(e.GetTables(), func(t *tidemarkv1.TableTally) bool { return t.GetPartials() > 0 })
+		news = news || e.GetSelection() != nil || len(e.GetSnapshots())+len(e.GetCheckpoint().GetSnapshots().GetRunning()) > 0 ||
+			slices.ContainsFunc(e.GetTables(), func(t *tidemarkv1.TableTally) bool { return t.GetPartials() > 0 })
 	}
 	return entries
 }

@@ -140,16 +140,28 @@ func (e entry) cancelledByOperator() map[change.Name]bool {
 func (s *source) isFirst(report *tidemarkv1.Snapshot) bool {
 	shard := audit.NameOf(report.GetShard())
 	r := s.readings[shard]
-	broughtIn := len(r.GetDone()) == 0 && !isHealing(report) && len(s.periods) > 1 && !s.periods[len(s.periods)-2].filter.Match(shard)
-	return report.GetFirst() || r.GetUnread() || broughtIn
+	return report.GetFirst() || r.GetUnread() || !isHealing(report) && s.broughtIn(shard) > change.Micros(lastDone(r).GetSnapshot().GetEndTime())
 }
 
-// abandoned returns the first snapshots that an entry ends unfinished, although their tables may still exist.
+// broughtIn returns when the present rules took effect, if they gave a shard to its logical table, or else zero.
+func (s *source) broughtIn(shard change.Name) change.Micros {
+	n := len(s.periods)
+	if n < 2 {
+		return 0
+	}
+	if before, now := s.periods[n-2].filter, s.periods[n-1].filter; before.Match(shard) && before.Shards.Logical(shard) == now.Shards.Logical(shard) {
+		return 0
+	}
+	return change.Micros(s.periods[n-1].GetSince())
+}
+
+// abandoned returns the snapshots that an entry ends unfinished, although their tables
+// may still exist and the stream lacks some of their rows.
 func (s *source) abandoned(e entry) (lost []*tidemarkv1.Snapshot) {
 	cancelled, mentioned := e.cancelledByOperator(), map[change.Name]bool{}
 	for _, report := range e.GetSnapshots() {
 		shard := audit.NameOf(report.GetShard())
-		if mentioned[shard] = true; report.GetState() == tidemarkv1.Snapshot_STATE_CANCELLED && cancelled[shard] && s.isFirst(report) {
+		if mentioned[shard] = true; report.GetState() == tidemarkv1.Snapshot_STATE_CANCELLED && cancelled[shard] && (s.isFirst(report) || s.readings[shard].GetEmptied()) {
 			lost = append(lost, report)
 		}
 	}
@@ -157,7 +169,8 @@ func (s *source) abandoned(e entry) (lost []*tidemarkv1.Snapshot) {
 		return lost
 	}
 	for shard, r := range s.unfinished {
-		if i := slices.IndexFunc(r.GetPending(), (*tidemarkv1.Reading).GetFirst); i >= 0 && (!mentioned[shard] || e.GetCheckpoint().GetRetired() != 0) {
+		i := slices.IndexFunc(r.GetPending(), func(p *tidemarkv1.Reading) bool { return p.GetFirst() || r.GetEmptied() })
+		if i >= 0 && (!mentioned[shard] || e.GetCheckpoint().GetRetired() != 0) {
 			lost = append(lost, r.GetPending()[i].GetSnapshot())
 		}
 	}
@@ -197,6 +210,12 @@ func (s *source) noteSnapshots(e entry) (grew bool) {
 		s.noteReport(e, r, report, earlier[shard], cancelled[shard])
 		s.file(r)
 	}
+	for _, report := range cp.GetSnapshots().GetRunning() {
+		// Only a table with no key is read without ranges, and a TRUNCATE came before its rows.
+		if report.GetRows() > 0 && len(report.GetRanges()) == 0 {
+			s.readingsOf(audit.NameOf(report.GetShard())).Emptied = true
+		}
+	}
 	return grew
 }
 
@@ -233,14 +252,14 @@ func (s *source) noteReport(e entry, r *tidemarkv1.ShardReadings, report *tidema
 		r.Cancelled = endOf(reading)
 	default: // the table that it was to read is gone, and so are the rows that were to be removed
 		r.Done = slices.DeleteFunc(r.GetDone(), func(old *tidemarkv1.Reading) bool { return old.GetSweep() == nil })
-		if r.Unread, r.Refusal = false, ""; s.shapes[audit.NameOf(r.GetShard())] == nil {
+		if r.Unread, r.Emptied, r.Refusal = false, false, ""; s.shapes[audit.NameOf(r.GetShard())] == nil {
 			r.Absent = endOf(reading)
 		}
 	}
 }
 
 func (s *source) noteDone(r *tidemarkv1.ShardReadings, reading *tidemarkv1.Reading) {
-	r.Done, r.Unread, r.Refusal = append(r.Done, reading), false, ""
+	r.Done, r.Unread, r.Emptied, r.Refusal = append(r.Done, reading), false, false, ""
 	if len(r.GetDone()) > keptReadings {
 		r.Done = forgetOne(r.GetDone())
 	}

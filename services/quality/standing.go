@@ -28,7 +28,8 @@ type acknowledgement struct {
 func (a acknowledgement) covers(i *tidemarkv1.Incident) bool {
 	name := audit.NameOf(i)
 	written, _ := a.pattern.Literal()
-	return i.GetKind() == kindUnlogged && a.pattern.Touches(name) && (name.Table != "" || written.Table == "*" && (name.Database != "" || written.Database == "*"))
+	return (i.GetKind() == kindUnlogged || i.GetKind() == kindPartial) && a.pattern.Touches(name) &&
+		(name.Table != "" || written.Table == "*" && (name.Database != "" || written.Database == "*"))
 }
 
 // acknowledgementOf returns the one that covers an incident, or nil. One that still heals comes first.

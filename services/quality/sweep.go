@@ -25,8 +25,10 @@ type sweep struct {
 	source  *source
 	reading *tidemarkv1.Reading
 	// from is where the snapshot ended, or an earlier attempt did.
-	from       *tidemarkv1.Point
-	fromMirror bool
+	from *tidemarkv1.Point
+	// A search of the mirror may miss the rows that went up to unnamedUntil.
+	fromMirror   bool
+	unnamedUntil int64
 	// proved is how far history is, and lost the time up to which it may lack the table's changes.
 	proved position
 	lost   change.Micros
@@ -37,30 +39,57 @@ type sweep struct {
 // dueSweeps needs the service's lock.
 func (q *quality) dueSweeps(s *source) (jobs []job) {
 	s.eachUnfinished(func(r *tidemarkv1.ShardReadings) {
-		done := unswept(r)
-		if done == nil || r.GetRefusal() != "" {
-			return
+		if w := q.planSweep(s, r); w != nil {
+			jobs = append(jobs, job{jobKey{sourceTable{s.name, audit.NameOf(r.GetShard())}, "remove the rows that are gone from"}, w.run})
 		}
-		name, shard := audit.NameOf(done.GetSnapshot().GetTable()), audit.NameOf(r.GetShard())
-		w := &sweep{q: q, source: s, from: later(endOf(done), r.GetRemoved()), proved: at(s.loaded.checkpoint)}
-		var repairing bool
-		if w.lost, repairing = q.lostFromHistory(s, name); repairing || w.proved.before(at(w.from)) {
-			return
-		}
-		for _, earlier := range r.GetDone() {
-			if earlier.GetSweep() != nil && change.Micros(earlier.GetSnapshot().GetBeginTime()) > w.lost {
-				w.copy = earlier
-			}
-		}
-		caughtUp, whole := q.mirrors.caughtUp(s, name, w.from), q.mirrors.holdsWhole(s, name, shard)
-		historyServes := w.lost == 0 || w.copy != nil
-		if !q.mirrors.isFresh() || !caughtUp && !q.mirrors.inTrouble(name) && (!historyServes || time.Since(time.UnixMicro(done.GetEndedAt())) < mirrorPatience) {
-			return
-		}
-		w.fromMirror, w.reading, w.copy = caughtUp && whole, proto.CloneOf(done), proto.CloneOf(w.copy)
-		jobs = append(jobs, job{jobKey{sourceTable{s.name, shard}, "remove the rows that are gone from"}, w.run})
 	})
 	return jobs
+}
+
+// planSweep returns nil unless a shard's sweep is due and can begin.
+func (q *quality) planSweep(s *source, r *tidemarkv1.ShardReadings) *sweep {
+	done := unswept(r)
+	if done == nil || r.GetRefusal() != "" {
+		return nil
+	}
+	name, shard := audit.NameOf(done.GetSnapshot().GetTable()), audit.NameOf(r.GetShard())
+	w := &sweep{q: q, source: s, from: later(endOf(done), r.GetRemoved()), proved: at(s.loaded.checkpoint)}
+	var repairing bool
+	if w.lost, repairing = q.lostFromHistory(s, name); repairing || w.proved.before(at(w.from)) {
+		return nil
+	}
+	if r.GetDone()[0].GetFirst() && s.firstCaptured(shard) > w.lost {
+		w.lost = 0 // it was of other tables
+	}
+	var swept *tidemarkv1.Reading
+	for _, earlier := range r.GetDone() {
+		if earlier.GetSweep() == nil {
+			continue
+		}
+		if swept = earlier; change.Micros(earlier.GetSnapshot().GetBeginTime()) > w.lost {
+			w.copy = earlier
+		}
+	}
+	caughtUp, held := q.mirrors.caughtUp(s, name, w.from), q.mirrors.whole(s, name, shard)
+	historyServes := w.lost == 0 || w.copy != nil
+	if !q.mirrors.isFresh() || !caughtUp && !q.mirrors.inTrouble(name) && (!historyServes || time.Since(time.UnixMicro(done.GetEndedAt())) < mirrorPatience) {
+		return nil
+	}
+	w.fromMirror, w.unnamedUntil = caughtUp && held != nil, swept.GetSweep().GetUnnamedUntil()
+	// A mirror that was filled since the last sweep may never have had the rows that are gone.
+	if w.fromMirror && beginOf(swept).before(position{held.FilledFrom.Epoch, held.FilledFrom.GSN}) {
+		w.fromMirror, w.unnamedUntil = !historyServes, done.GetSnapshot().GetEndTime()
+	}
+	w.reading, w.copy = proto.CloneOf(done), proto.CloneOf(w.copy)
+	return w
+}
+
+// firstCaptured returns when wider patterns first brought a shard in, or zero if the source began with it.
+func (s *source) firstCaptured(shard change.Name) change.Micros {
+	if n := slices.IndexFunc(s.periods, func(p period) bool { return p.filter.Match(shard) }); n > 0 {
+		return change.Micros(s.periods[n].GetSince())
+	}
+	return 0
 }
 
 // lostFromHistory returns the time up to which history may lack or have altered a
@@ -98,7 +127,7 @@ func (w *sweep) run(ctx context.Context) error {
 	add := func(key, last string) error { return rows.add(ctx, key, last) }
 	var err error
 	if w.fromMirror {
-		err = w.searchMirror(ctx, add)
+		done.UnnamedUntil, err = w.unnamedUntil, w.searchMirror(ctx, add)
 	} else {
 		done.UnnamedUntil, err = w.searchHistory(ctx, add)
 	}

@@ -66,7 +66,7 @@ func (w *webhook) step(ctx context.Context) error {
 			continue
 		}
 		types := slices.Compact([]string{"incident." + stateOpen, "incident." + i.GetState()})
-		if time.Since(i.GetOpened().AsTime()) > settleTime && i.GetKind() != kindDelay {
+		if time.Since(i.GetOpened().AsTime()) > settleTime && mayWithdraw(i) {
 			types = append(types, withdrawal)
 		}
 		for _, eventType := range types {
@@ -84,6 +84,13 @@ func (w *webhook) step(ctx context.Context) error {
 	}
 	w.delivered = current
 	return nil
+}
+
+// mayWithdraw is false of what is known before any answer passes it. An answer about
+// such a period has allowed for the incident, however that grows or is merged later.
+func mayWithdraw(i *tidemarkv1.Incident) bool {
+	kind := i.GetKind()
+	return kind != kindDelay && kind != kindUnlogged && kind != kindPartial && (kind != kindGap || i.GetStage() != stageCapture)
 }
 
 func (w *webhook) deliver(ctx context.Context, e event, i *tidemarkv1.Incident) error {

@@ -441,8 +441,10 @@ type ShardReadings struct {
 	// Where one found no such table, unless DDL has named it since.
 	Absent *Point `protobuf:"bytes,7,opt,name=absent,proto3" json:"absent,omitempty"`
 	// Capture's last answer about rows that are gone, and its refusal since the last that is done.
-	Removed       *Point `protobuf:"bytes,8,opt,name=removed,proto3" json:"removed,omitempty"`
-	Refusal       string `protobuf:"bytes,9,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Removed *Point `protobuf:"bytes,8,opt,name=removed,proto3" json:"removed,omitempty"`
+	Refusal string `protobuf:"bytes,9,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// Set from when a snapshot has emptied a table with no key until one is done.
+	Emptied       bool `protobuf:"varint,10,opt,name=emptied,proto3" json:"emptied,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -538,6 +540,13 @@ func (x *ShardReadings) GetRefusal() string {
 		return x.Refusal
 	}
 	return ""
+}
+
+func (x *ShardReadings) GetEmptied() bool {
+	if x != nil {
+		return x.Emptied
+	}
+	return false
 }
 
 // Reading is a snapshot as quality follows it.
@@ -1166,7 +1175,7 @@ const file_tidemark_v1_audit_proto_rawDesc = "" +
 	"\tfirst_gsn\x18\x02 \x01(\x04R\bfirstGsn\x12\x19\n" +
 	"\blast_gsn\x18\x03 \x01(\x04R\alastGsn\x12\x1d\n" +
 	"\n" +
-	"first_time\x18\x04 \x01(\x03R\tfirstTime\"\xf6\x02\n" +
+	"first_time\x18\x04 \x01(\x03R\tfirstTime\"\x90\x03\n" +
 	"\rShardReadings\x12,\n" +
 	"\x05shard\x18\x01 \x01(\v2\x16.tidemark.v1.TableNameR\x05shard\x12.\n" +
 	"\apending\x18\x02 \x03(\v2\x14.tidemark.v1.ReadingR\apending\x12(\n" +
@@ -1177,7 +1186,9 @@ const file_tidemark_v1_audit_proto_rawDesc = "" +
 	"\tcancelled\x18\x06 \x01(\v2\x12.tidemark.v1.PointR\tcancelled\x12*\n" +
 	"\x06absent\x18\a \x01(\v2\x12.tidemark.v1.PointR\x06absent\x12,\n" +
 	"\aremoved\x18\b \x01(\v2\x12.tidemark.v1.PointR\aremoved\x12\x18\n" +
-	"\arefusal\x18\t \x01(\tR\arefusal\"\xc8\x01\n" +
+	"\arefusal\x18\t \x01(\tR\arefusal\x12\x18\n" +
+	"\aemptied\x18\n" +
+	" \x01(\bR\aemptied\"\xc8\x01\n" +
 	"\aReading\x121\n" +
 	"\bsnapshot\x18\x01 \x01(\v2\x15.tidemark.v1.SnapshotR\bsnapshot\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x14\n" +

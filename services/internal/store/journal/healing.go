@@ -27,11 +27,11 @@ func (j *Journal) SaveHealing(ctx context.Context, h *tidemarkv1.Healing) error 
 		[]any{h.GetSource(), kind, h.GetTable().GetDatabase(), h.GetTable().GetTable(), reach, string(message)})
 }
 
-// Healings is like Incidents, for each table's furthest work of each kind.
+// Healings returns each table's furthest work of each kind. The times are as for Incidents.
 func (j *Journal) Healings(ctx context.Context, after change.Micros) (healings []*tidemarkv1.Healing, next change.Micros, err error) {
-	next, err = j.news(ctx, "quality_healings", "source, kind, database, table", "reach", after, func() proto.Message {
+	next, err = j.news(ctx, "quality_healings", "source, kind, database, table", "reach", after, func(message []byte) error {
 		healings = append(healings, new(tidemarkv1.Healing))
-		return healings[len(healings)-1]
+		return proto.Unmarshal(message, healings[len(healings)-1])
 	})
 	return healings, next, err
 }

@@ -22,18 +22,21 @@ func (j *Journal) SaveIncidents(ctx context.Context, incidents []*tidemarkv1.Inc
 	return j.insert(ctx, "quality_incidents", "id, last_gsn, updated, state, message", rows...)
 }
 
-// Incidents returns those stored after a reading of ClickHouse's clock, and the
-// reading to pass next time. An incident can come more than once.
-func (j *Journal) Incidents(ctx context.Context, after change.Micros) (incidents []*tidemarkv1.Incident, next change.Micros, err error) {
-	next, err = j.news(ctx, "quality_incidents", "id", "(last_gsn, updated)", after, func() proto.Message {
-		incidents = append(incidents, new(tidemarkv1.Incident))
-		return incidents[len(incidents)-1]
+// Incidents visits those stored after a reading of ClickHouse's clock, and returns
+// the reading to pass next time. An incident can come more than once.
+func (j *Journal) Incidents(ctx context.Context, after change.Micros, visit func(*tidemarkv1.Incident)) (next change.Micros, err error) {
+	return j.news(ctx, "quality_incidents", "id", "(last_gsn, updated)", after, func(message []byte) error {
+		incident := new(tidemarkv1.Incident)
+		if err := proto.Unmarshal(message, incident); err != nil {
+			return err
+		}
+		visit(incident)
+		return nil
 	})
-	return incidents, next, err
 }
 
-// news fills a message from add with the highest version of each key that was stored after a time.
-func (j *Journal) news(ctx context.Context, table, key, version string, after change.Micros, add func() proto.Message) (next change.Micros, err error) {
+// news visits the highest version of each key that was stored after a time.
+func (j *Journal) news(ctx context.Context, table, key, version string, after change.Micros, visit func(message []byte) error) (next change.Micros, err error) {
 	// A row gets its time before its insert ends, so recent rows are read again.
 	const slowestInsert = 30e6
 	var now int64
@@ -42,7 +45,7 @@ func (j *Journal) news(ctx context.Context, table, key, version string, after ch
 	}
 	var stored string
 	err = j.each(ctx, "argMax(message, "+version+")", table, "WHERE stored_at > fromUnixTimestamp64Micro(toInt64(?)) GROUP BY "+key,
-		[]any{&stored}, func() error { return proto.Unmarshal([]byte(stored), add()) }, int64(after))
+		[]any{&stored}, func() error { return visit([]byte(stored)) }, int64(after))
 	if err != nil {
 		return after, err
 	}

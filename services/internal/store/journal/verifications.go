@@ -21,9 +21,9 @@ func (j *Journal) SaveVerification(ctx context.Context, v *tidemarkv1.Verificati
 
 // Verifications is like Incidents, for each table's last verification.
 func (j *Journal) Verifications(ctx context.Context, after change.Micros) (all []*tidemarkv1.Verification, next change.Micros, err error) {
-	next, err = j.news(ctx, "quality_verifications", "database, table", "stored_at", after, func() proto.Message {
+	next, err = j.news(ctx, "quality_verifications", "database, table", "stored_at", after, func(message []byte) error {
 		all = append(all, new(tidemarkv1.Verification))
-		return all[len(all)-1]
+		return proto.Unmarshal(message, all[len(all)-1])
 	})
 	return all, next, err
 }

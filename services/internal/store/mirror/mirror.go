@@ -59,6 +59,9 @@ type Shard struct {
 	// NeedsSnapshotAfter is nil when the shard is whole. Otherwise it needs a snapshot
 	// that begins at or after this change. A STATEMENT or GAP notice does not set it.
 	NeedsSnapshotAfter *change.ID
+	// FilledFrom is where the last snapshot that it needed began. It may never have had
+	// the rows that were gone by then.
+	FilledFrom change.ID
 }
 
 // Database returns the ClickHouse database of the table's views.
@@ -210,6 +213,7 @@ func (t *tableState) describe(cfg clickhouse.Config) Table {
 		if l := t.Layouts[s.layout()]; l != nil {
 			shard.Definition = &change.Definition{Name: t.Name, Shard: s.Name, Columns: l.Columns, Key: l.Key}
 		}
+		shard.FilledFrom = change.ID{Source: s.Source, Epoch: s.Filled.Epoch, GSN: s.Filled.GSN}
 		if s.Need != nil {
 			shard.NeedsSnapshotAfter = &change.ID{Source: s.Source, Epoch: s.Need.Epoch, GSN: s.Need.GSN}
 		}

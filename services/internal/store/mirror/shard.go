@@ -84,6 +84,8 @@ type shard struct {
 
 	// Need is the place from which a snapshot would make it whole.
 	Need *mark `json:",omitempty"`
+	// Filled is where the last snapshot that it needed began.
+	Filled mark `json:",omitzero"`
 	// Doubt is the period that has not ended in which its rows are not proved.
 	Doubt  *doubt  `json:",omitempty"`
 	Doubts []doubt `json:",omitempty"`
@@ -225,7 +227,7 @@ func (s *shard) snapshotDone(begin mark, done change.Micros) {
 		s.Redos = append(s.Redos, redo{begin, done})
 	}
 	if s.Need != nil && begin.compare(*s.Need) >= 0 {
-		s.Need = nil
+		s.Need, s.Filled = nil, begin
 	}
 	if s.Doubt != nil && begin.compare(s.Doubt.After) >= 0 {
 		s.trust(cmp.Or(s.Watched, done))
