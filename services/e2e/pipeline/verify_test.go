@@ -235,7 +235,8 @@ func TestVerifyMendsTheMirrorsStorage(t *testing.T) {
 	p := newPipe(t, sharedMySQL)
 	p.exec("CREATE TABLE t_1 (id INT PRIMARY KEY, v INT, w INT); CREATE TABLE t_2 LIKE t_1; INSERT INTO t_1 SELECT i, i, i FROM " + numbersBelow(9))
 	p.capture("--start", "snapshot", "--shards", "auto")
-	p.loader(p.mirrorArgs()...)
+	sums := aggregates{"sums": "SELECT COUNT(*) AS n, SUM(v) AS v FROM @.t"}
+	p.loader(append(p.mirrorArgs(), p.declare(sums)...)...)
 	storage, v := p.storageOf("t", "v")
 	for id, replaced := range []string{
 		"version + 1000 AS version, -1 AS " + v, "id + 1 AS id", "77 AS k0", `'nonsense' AS key, id + 1 AS id`, "shard + 1 AS shard, id + 1 AS id",
@@ -246,6 +247,7 @@ func TestVerifyMendsTheMirrorsStorage(t *testing.T) {
 	expectFindings(t, p.verified(0, "@.t", "--repair"), `t_1 different ["0"] v`, `t_1 extra ["1"]`, `t_1 extra ["2"]`, "t_1 extra nonsense", `t_1 missing ["8"]`,
 		" the mirror has rows that belong to none of its shards")
 	p.expectQuery("SELECT count(), sum(id), sum(v) FROM @_@.t", "9\t36\t36")
+	p.awaitQuery("SELECT n, v FROM @_@.sums", "9\t36")
 
 	p.query("ALTER TABLE " + storage + " DROP COLUMN " + v)
 	p.verified(2, "@.t")

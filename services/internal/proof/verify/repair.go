@@ -10,6 +10,7 @@ import (
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/control"
+	"github.com/tidemark-cdc/tidemark/services/internal/store/aggregate"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/mirror"
 )
 
@@ -53,6 +54,9 @@ func (r *round) repair(ctx context.Context, c *comparison) error {
 	j := c.job
 	// No change could replace these, and they may be all that is wrong.
 	strays, err := r.store.RemoveStrays(ctx, c.table, c.shard)
+	if err == nil && c.table.Columns != nil {
+		err = aggregate.Rebuild(ctx, r.store, r.ClickHouse.Database, c.table)
+	}
 	if j.Repair.Strays += strays; err != nil || strays > 0 {
 		return err
 	}

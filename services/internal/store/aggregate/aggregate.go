@@ -43,7 +43,7 @@ func (a *aggregate) follow(ctx context.Context, table mirror.Applied, found map[
 		}
 	} else {
 		want.Digest, want.Totals = xxh3.HashString(fmt.Sprint(format, table.Shape, p.columns, p.shares(""), p.viewSQL(""))), have.Totals
-		if totals := (change.Name{Database: view.Database, Table: have.Totals}); have == want && found[totals].Name == a.Name {
+		if totals := (change.Name{Database: view.Database, Table: have.Totals}); have == want && found[totals].Name == a.Name && !a.isStale(found) {
 			err = a.advance(ctx, table, p, totals)
 		} else {
 			want.Totals = fmt.Sprintf("%s%s_%016x", totalsPrefix, a.Name, rand.Uint64())
@@ -56,6 +56,15 @@ func (a *aggregate) follow(ctx context.Context, table mirror.Applied, found map[
 	return a.drop(ctx, found, func(name change.Name, l label) bool {
 		return l.Name == a.Name && name != view && name.Table != want.Totals
 	})
+}
+
+func (a *aggregate) isStale(found map[change.Name]label) bool {
+	for _, l := range found {
+		if l.Stale && l.Name == a.Name {
+			return true
+		}
+	}
+	return false
 }
 
 // build fills a table of its own, in which no late insert of another's can land.

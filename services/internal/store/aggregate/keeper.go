@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"regexp"
 	"slices"
 
@@ -27,6 +28,8 @@ type label struct {
 	Digest uint64 `json:"digest,omitempty"`
 	// Totals is the table that a view reads, which is whole by the time the view is made.
 	Totals string `json:"totals,omitempty"`
+	// Stale marks an empty view that only asks for the aggregate to be built again.
+	Stale bool `json:"stale,omitempty"`
 }
 
 func (l label) String() string {
@@ -71,6 +74,27 @@ func Keep(ctx context.Context, store *mirror.Store, deployment string, declarati
 	return hook, k.drop(ctx, found, func(_ change.Name, l label) bool {
 		return !slices.ContainsFunc(k.byTable[l.Table], func(a *aggregate) bool { return a.Name == l.Name })
 	})
+}
+
+// Rebuild has the loader build a table's aggregates again. It is for when the mirror's
+// stored rows may have been altered, as mending them then takes from the totals what those never had.
+func Rebuild(ctx context.Context, store *mirror.Store, deployment string, table mirror.Table) error {
+	k := &keeper{store: store, deployment: deployment}
+	found, err := k.objects(ctx, "database = "+clickhouse.Quote(table.Database()))
+	if err != nil {
+		return err
+	}
+	for name, l := range found {
+		if l.Table != table.Name || l.Name != name.Table {
+			continue
+		}
+		// The next build drops it. With a name of its own, a later request is not dropped too.
+		name.Table, l.Stale = fmt.Sprintf("%sstale_%016x", totalsPrefix, rand.Uint64()), true
+		if err := store.Exec(ctx, "CREATE VIEW "+qualified(name)+" AS (SELECT 1 WHERE 0) COMMENT "+clickhouse.Quote(l.String())); err != nil {
+			return fmt.Errorf("ask for the aggregate %s to be built again: %w", l.Name, err)
+		}
+	}
+	return nil
 }
 
 // follow brings a table's aggregates up to its positions.
