@@ -53,7 +53,7 @@ func newPauseCommand(o *options, use, short string, paused bool) *cobra.Command 
 func newRetireCommand(o *options) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "retire NAME --at TIME",
-		Short:   "State that a source has no change after an instant, so that it holds no table back; this cannot be undone",
+		Short:   "State that a source has no change after an instant, so that it holds no table back and its rows leave the mirrors; this cannot be undone",
 		Example: "  tidemark source retire shard7 --at watermark --reason 'merged into shard3'",
 	}
 	var ending capture.Ending

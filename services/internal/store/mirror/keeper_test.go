@@ -248,7 +248,10 @@ func TestTwoSourcesFeedOneTable(t *testing.T) {
 	a.entries[len(a.entries)-1].Checkpoint.Retired = int64(a.last.Time)
 	k.follow(a, len(a.entries))
 	k.until(isIdle)
-	a.expectRows(table.Name, ahead, `t id="1" v="1"`, `t id="1" v="2.50"`, `t id="2" v="3.00"`)
+	a.expectRows(table.Name, both, `t id="1" v="1"`, `t id="1" v="2.50"`)
+	a.expectRows(table.Name, ahead, `t id="1" v="2.50"`, `t id="2" v="3.00"`)
+	a.expect("SELECT _source, id FROM "+mirror.Current()+" ORDER BY ALL", "other\t1\nother\t2")
+	a.expectExactLog(a.table(table.Name))
 }
 
 func TestOnlyClosedVersionsExpire(t *testing.T) {

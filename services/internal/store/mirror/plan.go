@@ -8,7 +8,6 @@ import (
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
-	"github.com/tidemark-cdc/tidemark/services/internal/platform/control"
 )
 
 const (
@@ -52,6 +51,8 @@ type report struct {
 	GSN   uint64
 	Time  change.Micros
 	Shard change.Name `json:",omitzero"`
+	// First marks a snapshot of a table whose rows the epoch has not had.
+	First bool `json:",omitempty"`
 	// Begin and Definition are those of a snapshot that is done.
 	Begin      uint64             `json:",omitempty"`
 	Definition *change.Definition `json:",omitempty"`
@@ -65,6 +66,7 @@ const (
 	shardUnlisted     reportKind = "unlisted"
 	shardLeft         reportKind = "left"
 	shardDropped      reportKind = "not captured"
+	sourceRetired     reportKind = "retired"
 	snapshotBegan     reportKind = "began"
 	snapshotDone      reportKind = "done"
 	snapshotCancelled reportKind = "cancelled"
@@ -96,8 +98,12 @@ func (st *state) plan(name string, e Entry) {
 	s, cp := st.Sources[name], e.GetCheckpoint()
 	first := mark{cp.GetEpoch(), e.GetFirstGsn()}
 	if first.compare(mark{s.Epoch, s.GSN}) <= 0 {
-		s.Retired = s.Retired || cp.GetRetired() != 0 // with no checkpoint to carry on, its last entry is empty
-		return
+		if s.Retired || cp.GetRetired() == 0 {
+			return
+		}
+		// With no checkpoint to carry on, its last entry is empty. It ends where it stands.
+		cp = &tidemarkv1.Checkpoint{Epoch: s.Epoch, Gsn: s.GSN, Watermark: int64(s.Watermark), Retired: cp.GetRetired()}
+		first, e.LedgerEntry = mark{s.Epoch, s.GSN + 1}, &tidemarkv1.LedgerEntry{Source: name, FirstGsn: s.GSN + 1, Checkpoint: cp}
 	}
 	p := planning{state: st, Entry: e, source: s, before: s.cursor, tasks: map[change.Name]*task{}}
 	p.apart = slices.ContainsFunc(e.GetTables(), func(t *tidemarkv1.TableTally) bool { return t.GetGaps() > 0 })
@@ -121,8 +127,8 @@ func (st *state) plan(name string, e Entry) {
 	p.addSelection()
 	p.addShapes()
 	p.addWideTallies()
-	if control.LeavesGap(cp) {
-		p.addUnprovedEnd()
+	if cp.GetRetired() != 0 {
+		p.addRetirement()
 	}
 	s.cursor = cursor{Position{cp.GetEpoch(), cp.GetGsn(), change.Micros(cp.GetWatermark()), cp.GetRetired() != 0}, e.Offset + 1}
 }

@@ -6,6 +6,7 @@ import (
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/control"
 )
 
 func nameOf(n *tidemarkv1.TableName) change.Name {
@@ -28,7 +29,7 @@ func (p *planning) reportAtEnd(table change.Name, kind reportKind, shard change.
 func (p *planning) addSnapshots() {
 	for _, s := range p.GetSnapshots() {
 		table, shard := nameOf(s.GetTable()), nameOf(s.GetShard())
-		began := report{Kind: snapshotBegan, GSN: s.GetBeginGsn(), Time: change.Micros(s.GetBeginTime()), Shard: shard}
+		began := report{Kind: snapshotBegan, GSN: s.GetBeginGsn(), Time: change.Micros(s.GetBeginTime()), Shard: shard, First: s.GetFirst()}
 		ended := report{Kind: snapshotCancelled, GSN: s.GetEndGsn(), Time: change.Micros(s.GetEndTime()), Shard: shard, Begin: s.GetBeginGsn()}
 		switch s.GetState() {
 		case tidemarkv1.Snapshot_STATE_QUEUED:
@@ -64,13 +65,17 @@ func (p *planning) reportExists(table, shard change.Name) {
 	}
 }
 
-// addUnprovedEnd is for a source that was retired ahead of its watermark.
-func (p *planning) addUnprovedEnd() {
+// addRetirement ends the source's rows, which would otherwise repeat those of the source that took them over.
+func (p *planning) addRetirement() {
 	cp := p.GetCheckpoint()
 	for table := range p.known() {
-		if p.mayBeIn(table, "") {
+		if !p.mayBeIn(table, "") {
+			continue
+		}
+		if control.LeavesGap(cp) {
 			p.report(table, report{Kind: streamBroke, GSN: cp.GetGsn(), Time: change.Micros(cp.GetWatermark()) + 1, Reason: "its source was retired before capture had read all of it"})
 		}
+		p.report(table, report{Kind: sourceRetired, GSN: cp.GetGsn(), Time: change.Micros(max(cp.GetRetired(), cp.GetWatermark(), cp.GetTime())) + 1})
 	}
 }
 
@@ -127,7 +132,9 @@ func (p *planning) addShapes() {
 		}
 	}
 	p.eachShard(func(table change.Name, s *shard) {
-		if _, isListed := exists[s.Name]; !isListed && s.Doubt != nil && s.Doubt.Blind {
+		// The break that leaves it blind may still be in the queue.
+		queued := p.work[table] != nil && len(p.work[table].Queue) > 0
+		if _, isListed := exists[s.Name]; !isListed && (queued || s.isBlind()) {
 			p.reportAtEnd(table, shardUnlisted, s.Name)
 		}
 	})
@@ -146,6 +153,12 @@ func (a *applier) followReport(ctx context.Context, r report) error {
 	case shardExists:
 		a.table.meet(source, r.Shard)
 	case snapshotBegan:
+		// Capture sends no TRUNCATE before it, as it knows nothing of an epoch that Kafka has lost.
+		if r.First && s != nil && s.isBlind() && s.layout() != 0 && a.table.Layouts[s.layout()].keyless() {
+			if err := a.endAfter(ctx, at, s); err != nil {
+				return err
+			}
+		}
 		s = a.table.meet(source, r.Shard)
 		if s.Reading = true; s.Unseen && s.Watched == 0 && here.compare(*s.Need) >= 0 {
 			s.Watched = max(r.Time, s.Born, 1)
@@ -163,6 +176,8 @@ func (a *applier) followReport(ctx context.Context, r report) error {
 		return a.takeDefinition(ctx, s, r.Definition, at)
 	case streamBroke:
 		a.distrust(a.table.within(source, change.Name{}), here, r.Time, r.Reason, true)
+	case sourceRetired:
+		return a.endAfter(ctx, at, a.table.within(source, change.Name{})...)
 	case changesLost:
 		a.table.lose(source, here, r.Time, r.Reason)
 	default:
@@ -192,11 +207,16 @@ func (a *applier) followAbsence(ctx context.Context, s *shard, kind reportKind, 
 		s.Reading = false
 	case kind == shardDropped:
 		s.distrust(at.mark, at.Time, "it was no longer captured")
-	case kind == shardLeft || s.Doubt != nil && s.Doubt.Blind:
-		at.GSN++ // after the rows of the last change
-		return a.endShards(ctx, []*shard{s}, at)
+	case kind == shardLeft || s.isBlind():
+		return a.endAfter(ctx, at, s)
 	}
 	return nil
+}
+
+// endAfter ends shards between a change and the next.
+func (a *applier) endAfter(ctx context.Context, at moment, shards ...*shard) error {
+	at.GSN++
+	return a.endShards(ctx, shards, at)
 }
 
 func (a *applier) distrust(shards []*shard, after mark, from change.Micros, reason string, blind bool) {

@@ -192,6 +192,8 @@ func (s *shard) existedAt(at change.Micros) bool {
 	return s.Born <= at && (s.End == nil || at < s.End.Time)
 }
 
+func (s *shard) isBlind() bool { return s.Doubt != nil && s.Doubt.Blind }
+
 // distrust notes that the rows may be wrong from an instant on.
 func (s *shard) distrust(after mark, from change.Micros, reason string) {
 	if s.Doubt == nil {

@@ -90,7 +90,7 @@ func placeOf(cfg clickhouse.Config, name change.Name) place {
 }
 
 func (p place) qualify(name string) string { return Identifier(p.database) + "." + Identifier(name) }
-func (p place) view(suffix string) string  { return p.qualify(p.owner.Table.Table + suffix) }
+func (p place) view(suffix string) string  { return p.qualify(p.viewName(suffix)) }
 func (p place) storage() string            { return p.qualify(p.storageName()) }
 func (p place) storageName() string {
 	return fmt.Sprintf("_rows_%016x", xxh3.HashString(encode(p.owner)))
@@ -155,7 +155,7 @@ func (s *Store) objects(ctx context.Context, where string) (map[change.Name]obje
 func (s *Store) objectsOf(ctx context.Context, p place) (map[change.Name]object, error) {
 	names := []string{p.storageName()}
 	for _, suffix := range viewSuffixes {
-		names = append(names, p.owner.Table.Table+suffix)
+		names = append(names, p.viewName(suffix))
 	}
 	return s.objects(ctx, "database = "+clickhouse.Quote(p.database)+" AND name IN "+literals(names))
 }

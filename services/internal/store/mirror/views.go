@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -34,6 +35,27 @@ var (
 		"_sign", "_uow", "_op", "_valid_from", "_valid_to",
 	}
 )
+
+// viewName shortens a table's name that ClickHouse would refuse, as it does some 20 Chinese letters.
+func (p place) viewName(suffix string) string {
+	const nameRoom = 213 // of a file's name, for the database's and the table's
+	name, room := p.owner.Table.Table, nameRoom-lengthOnDisk(p.database+transactionsSuffix)
+	if lengthOnDisk(name) <= room {
+		return name + suffix
+	}
+	kept, digest := []rune(name), fmt.Sprintf("_%08x", uint32(xxh3.HashString(name)))
+	for len(kept) > 0 && lengthOnDisk(string(kept)+digest) > room {
+		kept = kept[:len(kept)-1]
+	}
+	return string(kept) + digest + suffix
+}
+
+// lengthOnDisk counts three for each byte that ClickHouse escapes in a file's name.
+func lengthOnDisk(name string) int {
+	return len(name) + 2*len(wordBytes.ReplaceAllString(name, ""))
+}
+
+var wordBytes = regexp.MustCompile(`\w+`)
 
 // shownName returns the name that one of some columns has in the views.
 func shownName(name string, columns []change.Column) string {
@@ -148,7 +170,7 @@ func (t *tableState) looks() uint64 {
 func (t *tableState) hasViews(p place, found map[change.Name]object) bool {
 	looks := t.looks()
 	return found[change.Name{Database: p.database, Table: p.storageName()}].uuid == t.Storage && !slices.ContainsFunc(viewSuffixes, func(suffix string) bool {
-		return found[change.Name{Database: p.database, Table: t.Name.Table + suffix}].label.Digest != looks
+		return found[change.Name{Database: p.database, Table: p.viewName(suffix)}].label.Digest != looks
 	})
 }
 
