@@ -140,11 +140,9 @@ func (a *applier) writeRows(ctx context.Context, shards []*shard, runs []rowRun,
 }
 
 func (a *applier) writeLog(ctx context.Context, b *batch) error {
-	var allNew bool
-	if b.mayBeAllNew() {
-		if err := a.store.one(ctx, b.allNewSQL(), &allNew); err != nil {
-			return err
-		}
+	allNew, err := a.store.isAllNew(ctx, b)
+	if err != nil {
+		return err
 	}
 	if allNew {
 		return a.store.exec(ctx, b.newRowsSQL())

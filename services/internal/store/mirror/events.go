@@ -104,19 +104,6 @@ func (b *batch) held(columns string) string {
 		nested(strings.Join(b.table.orderValues("key"), ", ")+", id", touched))
 }
 
-// mayBeAllNew reports whether the batch looks like a load or a snapshot, and is worth asking allNewSQL about.
-func (b *batch) mayBeAllNew() bool {
-	return b.count >= minLoad && !b.hasBefores && !b.partial && !b.own().keyless()
-}
-
-// minLoad is the fewest changes on which one more query can save its own cost.
-const minLoad = 5000
-
-// allNewSQL asks whether each change is to a row of its own, of which there is no last version.
-func (b *batch) allNewSQL() string {
-	return fmt.Sprintf("SELECT toBool(assumeNotNull((%s) = %d AND (%s) = 0))", nested("uniqExact("+keyedID+")", b.rows(false)), b.count, nested("count()", b.held("id"))) + oneCore
-}
-
 // withHeld puts each row's last version before its events, and leaves out those that it already reflects.
 func withHeld(events, held string) string {
 	return "SELECT * FROM (" + events + " UNION ALL " + held + ") QUALIFY is_held OR version > max(if(is_held, version, 0)) OVER (PARTITION BY id)"
