@@ -1,6 +1,7 @@
 package quality
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -18,6 +19,8 @@ const (
 	noMirrorsPeriod = time.Second
 	// uptakeTime is how long a mirror that has passed a snapshot's rows may take to hear of its end.
 	uptakeTime = 10 * time.Second
+	// electionTime is how long a loader that starts with quality may take to say what it mirrors.
+	electionTime = 20 * time.Second
 )
 
 // mirrors is what the loader last said of them. It is replaced whole, under the service's lock.
@@ -25,8 +28,8 @@ type mirrors struct {
 	mirror.Overview
 	byName map[change.Name]*mirror.Table
 	// held are those that are in trouble or need a snapshot.
-	held []*mirror.Table
-	read time.Time
+	held            []*mirror.Table
+	read, firstRead time.Time
 }
 
 func (q *quality) refreshMirrors(ctx context.Context) error {
@@ -34,6 +37,7 @@ func (q *quality) refreshMirrors(ctx context.Context) error {
 	if len(q.mirrors.Patterns) == 0 && time.Since(q.mirrors.read) < noMirrorsPeriod {
 		return nil
 	}
+	next.firstRead = cmp.Or(q.mirrors.firstRead, next.read)
 	var err error
 	if next.Overview, err = q.mirrorStore.Overview(ctx); err != nil {
 		return err
@@ -194,6 +198,8 @@ func (q *quality) judgeMirrors(v *verdict, sc *scope) {
 			if o := q.obstacleOf(t); o != nil {
 				v.object(o.code(), "", "%s", o.reason)
 			}
+		case len(q.mirrors.Patterns) == 0 && time.Since(q.mirrors.firstRead) < electionTime:
+			v.object(CodeWaiting, "", "no loader has said yet that it keeps mirrors")
 		case !q.mirrors.names(name):
 			if _, literal := sc.pattern.Literal(); literal || q.exists(name) {
 				v.object(CodeNeedsOperator, "", "%s is not mirrored: start the loader with --mirror %[1]s, or ask about another stage", name)
