@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/e2e/oracle"
 	"github.com/tidemark-cdc/tidemark/services/e2e/testbed"
@@ -274,6 +275,11 @@ func TestVerifySaysWhenItCannotTell(t *testing.T) {
 	expect(2, "must be database.table", "t")
 	expect(2, "cannot tell: the mirror", "@.t", "--wait", "2s")
 	expect(0, "repair: a snapshot", "@.t", "--repair")
+
+	// After a gap, quality asks for every table that it has heard of.
+	p.askCapture(&tidemarkv1.SnapshotRequest{Shards: []*tidemarkv1.TableName{{Database: p.name, Table: "gone"}}})
+	p.awaitMirrors(p.mirrorStore())
+	expect(0, "equal: 200 rows", "@.*", "--wait", "5s")
 
 	// Each lands while MySQL is read.
 	for _, ddl := range []string{"ALTER TABLE t ADD c INT DEFAULT 5", "CREATE TABLE u LIKE t; INSERT INTO u SELECT id + 1, 1, 1 FROM t; RENAME TABLE t TO old, u TO t"} {

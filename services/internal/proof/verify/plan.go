@@ -42,7 +42,10 @@ func (v *verifier) plan(ctx context.Context, selects func(table, shard change.Na
 	}
 	for _, t := range overview.Tables {
 		for _, s := range t.Shards {
-			add(s.Source, t.Name, s.Name)
+			// One with no definition has no rows, and may be only the name that a snapshot looked for. Its source says.
+			if s.Definition != nil || !slices.ContainsFunc(v.Sources, func(cfg ingest.Config) bool { return cfg.Name == s.Source }) {
+				add(s.Source, t.Name, s.Name)
+			}
 		}
 		if !selects(t.Name, t.Name) || len(v.Sources) == 0 {
 			continue
