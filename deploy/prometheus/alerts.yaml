@@ -74,6 +74,13 @@ groups:
         annotations:
           summary: The shards of {{ $value }} tables differ in their columns or key. Run tidemark status.
 
+      - alert: TidemarkVerificationStalled
+        expr: max(tidemark_quality_verified_tables{verdict="unknown"}) > 0 or max(tidemark_quality_verification_overdue_seconds) > 86400
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: Some mirrors are not being compared with MySQL as scheduled. Run tidemark status.
+
       - alert: TidemarkQualityFailing
         expr: tidemark_quality_problems > 0
         for: 5m

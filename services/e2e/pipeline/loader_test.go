@@ -30,7 +30,7 @@ func TestLoadersRaceOnMigrationsAndRefuseANewerSchema(t *testing.T) {
 	}
 	stop()
 	p.verify()
-	p.expectQuery("SELECT arraySort(groupUniqArray(version)) FROM @.migrations", "[1,2,3]")
+	p.expectQuery("SELECT arraySort(groupUniqArray(version)) FROM @.migrations", "[1,2,3,4,5]")
 
 	p.query("INSERT INTO @.migrations (version) VALUES (99)")
 	p.expectStop(p.launchLoader(), "schema version 99", "upgrade Tidemark")
