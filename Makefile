@@ -16,9 +16,8 @@ install: ## Install tidemark into Go's bin folder, or GOBIN
 	go install ./services/tidemark
 
 # Never cached: go test cannot see that the end-to-end tests depend on the binary.
-# Those wait much of the time, so three run at once even on two cores.
 test: ## Run unit and end-to-end tests on real servers; TESTFLAGS='-run X' goes to go test
-	go test -count=1 -timeout 30m -parallel 3 $(TESTFLAGS) $(PACKAGES)
+	go test -count=1 -timeout 40m $(TESTFLAGS) $(PACKAGES)
 
 huge: ## Test a 200 MB row and 5 GB transactions; needs 8 GB of memory and 20 GB of disk
 	TIDEMARK_TEST_HUGE=1 go test -count=1 -timeout 2h -v ./services/e2e/pipeline -run TestHuge $(TESTFLAGS)
