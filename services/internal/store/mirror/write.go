@@ -16,10 +16,14 @@ import (
 // all before it. So either statement can be repeated at any later time, over any range,
 // and write nothing that differs.
 
-// A statement costs least on one core. A block has no repeats worth dropping.
+// A statement costs least on one core, in blocks that stay in its caches, and without
+// compiling what runs once. A block has no repeats worth dropping.
 const (
 	oneCore       = " SETTINGS max_threads = 1, max_insert_threads = 1"
-	writeSettings = oneCore + ", optimize_on_insert = 0"
+	writeSettings = oneCore + ", optimize_on_insert = 0, max_block_size = 8192, max_joined_block_size_rows = 8192, enable_lazy_columns_replication = 0, " +
+		"compile_expressions = 0, compile_sort_description = 0"
+	// The join's rows take much memory. Elsewhere large parts save more, in merges.
+	joinSettings = writeSettings + ", min_insert_block_size_rows = 131072, min_insert_block_size_bytes = 67108864"
 )
 
 // valueColumns returns the stored columns that the rows of some shards use.
@@ -91,7 +95,7 @@ func (b *batch) logSQL() string {
 	return fmt.Sprintf("INSERT INTO %s (%s, %s) SELECT side, %d, toUInt64(%s), %[5]s, %s, %s, %s, %s, origin, since, copies, "+
 		"if(side > 0, delta >= 0, shown AND next_delta <= 0), side < 0 AND next_copies = 0, %[3]s FROM (%[10]s) "+
 		"ARRAY JOIN arraySlice([1, -1], 2 - opens, opens + (next_version > 0)) AS side%s",
-		b.storage, logColumns, carried, b.changes.Epoch, at("version"), at("time"), at("commit_time"), at("uow"), at("op"), joined, writeSettings)
+		b.storage, logColumns, carried, b.changes.Epoch, at("version"), at("time"), at("commit_time"), at("uow"), at("op"), joined, joinSettings)
 }
 
 // watchedSince returns SQL for the instant since which the row of a watched shard's event has held, if it is news.
