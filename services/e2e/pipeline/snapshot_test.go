@@ -135,12 +135,12 @@ func TestEveryCaseSnapshotted(t *testing.T) {
 	e := p.gather()
 	must(t, e.check())
 	for name, c := range cases {
-		want, err := c.Want, error(nil)
-		if mariaDB {
-			want, err = oracle.Select(t.Context(), p.mysql.DB, p.caseDatabase(name))
+		if mariaDB { // the recorded rows are MySQL's
+			var err error
+			c.Want, err = oracle.Select(t.Context(), p.mysql.DB, p.caseDatabase(name))
 			must(t, err)
 		}
-		if err := e.replaysTo(p.caseDatabase(name), want); err != nil {
+		if err := e.replaysTo(p.caseDatabase(name), c.Want); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
