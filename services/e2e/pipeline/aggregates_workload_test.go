@@ -90,7 +90,8 @@ func (w orderWriter) script(statements int) string {
 
 func TestAggregatesEqualMySQLsUnderRandomWritesAndKills(t *testing.T) {
 	t.Parallel()
-	p, w := newPipe(t, sharedMySQL), orderWriter{rand.New(rand.NewPCG(*aggregateSeed, 3))}
+	// A write in statement format would cast doubt on the tables of other tests.
+	p, w := newPipe(t, ownMySQL(t, testbed.MySQLOptions{GTID: true})), orderWriter{rand.New(rand.NewPCG(*aggregateSeed, 3))}
 	columns := "id INT PRIMARY KEY"
 	for _, c := range orderColumns {
 		columns += ", " + c.name + " " + c.definition
