@@ -115,6 +115,15 @@ type Change struct {
 	Origin Origin
 }
 
+// CopyFrom makes c a copy of other, in c's own memory.
+func (c *Change) CopyFrom(other *Change) {
+	before, after := c.Before, c.After
+	before.copyFrom(&other.Before)
+	after.copyFrom(&other.After)
+	*c = *other
+	c.Before, c.After = before, after
+}
+
 // Row returns the image that names the row: After, or Before for a Delete.
 func (c *Change) Row() *Row {
 	if c.Op == Delete {

@@ -45,6 +45,10 @@ func (r *Row) Reset() {
 	r.Text, r.cells, r.exact, r.partial = r.Text[:0], r.cells[:0], r.exact[:0], false
 }
 
+func (r *Row) copyFrom(other *Row) {
+	*r = Row{append(r.Text[:0], other.Text...), append(r.cells[:0], other.cells...), append(r.exact[:0], other.exact...), other.partial}
+}
+
 // Grow makes room for a value of that size. A large one gets room after it too,
 // so that the next column does not make it move.
 func (r *Row) Grow(size int) {

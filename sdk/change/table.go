@@ -61,6 +61,7 @@ type Table struct {
 	stored  []byte
 	members []string // `"name":` for each column
 	digest  uint64
+	framing int
 }
 
 type storedDefinition struct {
@@ -108,6 +109,7 @@ func newTable(def Definition, stored []byte) (*Table, error) {
 	t := &Table{Definition: def, version: Version(xxh3.Hash(stored)), stored: stored}
 	for _, column := range def.Columns {
 		t.members = append(t.members, string(jsontext.AppendString(nil, []byte(column.Name)))+":")
+		t.framing += len(column.Name) + len(`"":"",`)
 	}
 	t.digest = t.computeDigest()
 	return t, nil
@@ -128,6 +130,9 @@ func (t *Table) Stored() []byte { return t.stored }
 
 // Member returns a column's name as a JSON string, followed by a colon.
 func (t *Table) Member(column int) string { return t.members[column] }
+
+// Framing returns about how many bytes a row takes as JSON, beside its values.
+func (t *Table) Framing() int { return t.framing }
 
 // Digest is the table's part in a change's content hash: its version and its
 // physical name.

@@ -12,8 +12,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/tidemark-cdc/tidemark/sdk/change"
 )
 
 const (
@@ -34,7 +32,6 @@ type consumer struct {
 	handler Handler
 	client  *kgo.Client
 	decoder *Decoder
-	change  change.Change
 
 	// mu keeps the group's callbacks out while the loop uses the handler.
 	mu      sync.Mutex
@@ -193,12 +190,13 @@ func (c *consumer) deliver(ctx, storing context.Context, p kgo.FetchTopicPartiti
 // deliverRecord returns what the record counts for in its batch.
 func (c *consumer) deliverRecord(ctx context.Context, record *kgo.Record) (int, error) {
 	for {
-		err := c.decoder.Decode(ctx, &c.change, record)
+		changes, err := c.decoder.Decode(ctx, record)
 		if err == nil {
-			size := changeBytes + c.decoder.canal.RowBytes() + len(c.change.Statement)
-			if err = c.handler.Change(&c.change); size > keptBytes {
-				c.change = change.Change{}
+			for i := 0; i < len(changes) && err == nil; i++ {
+				err = c.handler.Change(&changes[i])
 			}
+			size := changeBytes + c.decoder.size
+			c.decoder.release()
 			return size, err
 		}
 		if _, unreadable := errors.AsType[*UnreadableError](err); unreadable {

@@ -18,9 +18,16 @@ const (
 	HeaderID = "tidemark.id"
 	// HeaderTable is the version of a row change's table definition.
 	HeaderTable = "tidemark.table"
+	// HeaderDetails has, as JSON, what a drop-in format's value has no room for.
+	HeaderDetails = "tidemark.details"
 	// HeaderOverflow marks a stub, and is an Overflow as JSON.
 	HeaderOverflow = "tidemark.overflow"
 )
+
+// CompanionFormat is the format of a record that holds no change, and is there for
+// the readers of a drop-in format: a tombstone, or a copy of a notice. Its HeaderID
+// is that of the change which it accompanies.
+const CompanionFormat = "companion/1"
 
 // Header returns the value of a record's header, or nil.
 func Header(r *kgo.Record, key string) []byte {

@@ -26,6 +26,7 @@ type Config struct {
 	// TopicNames gives a logical database another name in its topics.
 	TopicNames  map[string]string
 	Compression produce.Codec
+	Formats     Formats
 }
 
 func (c *Config) dataSpec(database string) kafka.Spec {

@@ -7,6 +7,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/format"
 	"github.com/tidemark-cdc/tidemark/sdk/topic"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka/produce"
@@ -16,46 +17,49 @@ import (
 // pieceBytes makes a round trip to the broker worth while, and is little to hold.
 const pieceBytes = 4 << 20
 
-// addLarge adds a change whose record may not fit its topic. Once the value is
-// known not to, it goes to Kafka as it is made, and a stub is added in its place.
-func (e *encoder) addLarge(ctx context.Context, route *tableRoute, c *change.Change) error {
-	s, r := &e.scratch, &e.scratch.record
-	room := e.valueRoom(route)
+// addLarge adds a change whose record may not fit its topic. Once it is known not
+// to, its canal-json goes to Kafka as it is made, and a stub is added in its place.
+func (e *encoder) addLarge(ctx context.Context, route *tableRoute, in *format.Input) error {
+	s, c := &e.scratch, in.Change
+	whole := []format.Record{{GSN: c.GSN, Key: in.Key}}
+	size, _ := e.makeHeaders(route, &whole[0], nil, c.ID)
+	room := produce.Room(route.maxBatchBytes) - size
+	if route.format.name != DefaultFormat {
+		room = 0
+	}
 	var pieces *pieceWriter
 	var err error
-	r.Value = r.Value[:0]
+	s.value = s.value[:0]
 	e.canal.Stream(func(part []byte) {
 		if pieces == nil && err == nil {
 			// The row's text is in the value, so that alone may settle it.
-			if max(len(r.Value)+len(part), len(c.Row().Text)) <= room {
-				r.Value = append(r.Value, part...)
+			if max(len(s.value)+len(part), len(c.Row().Text)) <= room {
+				s.value = append(s.value, part...)
 				return
 			}
-			if pieces, err = e.newPieceWriter(ctx, c); err == nil {
-				err = pieces.write(ctx, r.Value)
+			if pieces, err = e.newPieceWriter(ctx, in); err == nil {
+				err = pieces.write(ctx, s.value)
 			}
 		}
 		if err == nil {
 			err = pieces.write(ctx, part)
 		}
-	}, c, e.built)
-	switch {
-	case err != nil:
-		return err
-	case pieces == nil:
-		e.addRecord(route, route.headerCount+1)
-		return nil
-	}
-	overflow, err := pieces.finish(ctx)
+	}, c, in.Built)
 	if err != nil {
 		return err
 	}
-	s.headers = produce.AppendHeader(s.headers, topic.HeaderOverflow, overflow)
-	r.Value = e.canal.AppendStub(r.Value[:0], c, r.Key, overflow, e.built)
-	if len(r.Value) > e.valueRoom(route) {
+	records, overflow := whole, []byte(nil)
+	if whole[0].Value = s.value; pieces != nil {
+		if overflow, err = pieces.finish(ctx); err != nil {
+			return err
+		}
+		if records, err = route.format.Stub(ctx, in, overflow); err != nil {
+			return err
+		}
+	}
+	if !e.addRecords(route, records, overflow, in, in) {
 		return limitTooLow(route.destination, c)
 	}
-	e.addRecord(route, route.headerCount+2)
 	return nil
 }
 
@@ -66,25 +70,26 @@ func limitTooLow(d *destination, c *change.Change) error {
 
 // pieceWriter cuts a value into pieces, and has each sent when it is full.
 type pieceWriter struct {
-	encoder  *encoder
-	overflow topic.Overflow
-	hasher   *xxh3.Hasher
-	headers  []byte
-	size     int
-	piece    []byte
-	batch    produce.Batch
+	encoder     *encoder
+	overflow    topic.Overflow
+	hasher      *xxh3.Hasher
+	id, headers []byte
+	size        int
+	piece       []byte
+	batch       produce.Batch
 }
 
-func (e *encoder) newPieceWriter(ctx context.Context, c *change.Change) (*pieceWriter, error) {
+func (e *encoder) newPieceWriter(ctx context.Context, in *format.Input) (*pieceWriter, error) {
 	const smallestPiece = 1 << 10
+	c := in.Change
 	d, err := e.routes.overflow(ctx, c.Table.Name.Database)
 	if err != nil {
 		return nil, err
 	}
-	id := e.scratch.id
+	id := topic.AppendID(nil, c.ID)
 	w := &pieceWriter{
-		encoder: e, hasher: xxh3.New(),
-		overflow: topic.Overflow{Topic: d.topic, Partition: int32(e.partitioner.Partition(&e.scratch.record, int(d.partitions)))},
+		encoder: e, id: id, hasher: xxh3.New(),
+		overflow: topic.Overflow{Topic: d.topic, Partition: e.partition(in.Key, d.partitions)},
 		headers:  produce.AppendHeader(produce.AppendHeader(nil, topic.HeaderFormat, []byte(topic.PieceFormat)), topic.HeaderID, id),
 	}
 	if w.size = min(pieceBytes, produce.Room(d.maxBatchBytes)-len(id)-len(w.headers)); w.size < smallestPiece {
@@ -110,7 +115,7 @@ func (w *pieceWriter) write(ctx context.Context, part []byte) error {
 func (w *pieceWriter) send(ctx context.Context) error {
 	e, o := w.encoder, &w.overflow
 	w.batch.Reset(produce.Partition{Topic: o.Topic, Number: o.Partition}, e.routes.cfg.Compression, e.now)
-	w.batch.Add(e.scratch.id, w.piece, w.headers, 2)
+	w.batch.Add(w.id, w.piece, w.headers, 2)
 	w.batch.Seal()
 	if err := e.job.sendPiece(ctx, &w.batch); err != nil {
 		return err

@@ -74,6 +74,13 @@ func (r *router) route(ctx context.Context, t *change.Table) (*destination, erro
 	return r.destination(ctx, r.cfg.dataSpec(t.Name.Database))
 }
 
+// data returns the data topic of a logical database.
+func (r *router) data(ctx context.Context, database string) (*destination, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.destination(ctx, r.cfg.dataSpec(database))
+}
+
 // overflow returns where the pieces of a logical database's changes go.
 func (r *router) overflow(ctx context.Context, database string) (*destination, error) {
 	r.mu.Lock()

@@ -58,6 +58,9 @@ func (o *options) captureConfig() (cfg capture.Config, err error) {
 	if cfg.Compression, err = produce.ParseCodec(o.compression); err != nil {
 		return cfg, err
 	}
+	if cfg.Formats, err = o.formats.config(); err != nil {
+		return cfg, err
+	}
 	if o.partitions < 1 || o.partitions > maxPartitions {
 		return cfg, fmt.Errorf("partitions is %d and must be from 1 to %d", o.partitions, maxPartitions)
 	}

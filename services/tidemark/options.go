@@ -26,6 +26,7 @@ type options struct {
 	topicRetention settings.Duration
 	topicNames     settings.List
 	compression    string
+	formats        formatOptions
 
 	clickhouse, clickhousePassword string
 	retention, recompressAfter     settings.Duration
@@ -95,6 +96,7 @@ func newOptions() *options {
 	f.Var(&o.topicRetention, "topic-retention", "how long a new topic keeps records")
 	f.Var(&o.topicNames, "topic-name", "another name for a database in its topics, as `database=name`")
 	f.StringVar(&o.compression, "compression", "snappy", "`codec` of Kafka batches: snappy, lz4, zstd or none")
+	o.formats.addFlags(f)
 
 	add(clickHouseFlags).StringVar(&o.clickhouse, "clickhouse", "", "ClickHouse `URL`: clickhouse://user:password@host:9000/tidemark")
 

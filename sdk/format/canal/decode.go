@@ -3,32 +3,21 @@ package canal
 import (
 	"bytes"
 	"fmt"
-	"math"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/internal/details"
 	"github.com/tidemark-cdc/tidemark/sdk/internal/jsontext"
 )
 
 // Decoder reads the messages that Encoder writes, in that spelling and order
 // only. The zero value is ready; one goroutine may use it.
 type Decoder struct {
-	layouts  layouts
-	in       jsontext.Reader
-	scratch  []byte
-	large    bool
-	rowBytes int
-	// statement is the last row change's, which the next is likely to share.
-	statement string
-
-	// transaction is what the last message shares with its neighbours, and the
-	// texts are where that was read from.
-	transaction struct {
-		id               change.ID
-		uow              uint64
-		time, commitTime change.Micros
-		origin           change.Origin
-	}
-	transactionText, streamText []byte
+	layouts layouts
+	in      jsontext.Reader
+	details details.Reader
+	// gtid is the last message's, and sharedText has it with the members that follow.
+	gtid       string
+	sharedText []byte
 }
 
 // Decode fills c from a message, and keeps no reference to it. table is the
@@ -36,10 +25,9 @@ type Decoder struct {
 func (d *Decoder) Decode(c *change.Change, message []byte, table *change.Table) error {
 	in := &d.in
 	in.Reset(message)
-	d.large = len(message) >= change.LargeSize
 	c.Before.Reset()
 	c.After.Reset()
-	c.Table, c.Statement, c.Effect, d.rowBytes = table, "", nil, 0
+	c.Table, c.Statement, c.Effect = table, "", nil
 	if table == nil {
 		d.readNotice(c, message)
 	} else {
@@ -49,17 +37,11 @@ func (d *Decoder) Decode(c *change.Change, message []byte, table *change.Table) 
 	in.End()
 	err := in.Err()
 	in.Reset(nil)
-	if d.large {
-		d.scratch = nil
-	}
 	if err != nil {
 		return fmt.Errorf("not %s: %w", Format, err)
 	}
 	return nil
 }
-
-// RowBytes returns how much of the last message was its rows.
-func (d *Decoder) RowBytes() int { return d.rowBytes }
 
 func (d *Decoder) readRowChange(c *change.Change) {
 	in := &d.in
@@ -68,23 +50,12 @@ func (d *Decoder) readRowChange(c *change.Change) {
 	} else {
 		d.readPartial(c)
 	}
-	d.rowBytes = in.Offset()
 	in.Expect(d.layouts.of(c.Table))
 	d.readOrigin(c)
 	if c.Op == change.Insert && in.Accept(`,"snapshot":true`) {
 		c.Op = change.Snapshot
 	}
-	c.KeyChange = in.Accept(`,"keyChange":true`)
-	if in.Accept(`,"exact":{"before":`) {
-		d.readExact(c.Table, &c.Before)
-		in.Expect(`,"after":`)
-		d.readExact(c.Table, &c.After)
-		in.Expect("}")
-	}
-	if in.Accept(`,"statement":`) {
-		d.statement = d.readString("", d.statement)
-		c.Statement = d.statement
-	}
+	d.details.ReadMarks(in, c)
 }
 
 func (d *Decoder) readWhole(c *change.Change) {
@@ -94,7 +65,7 @@ func (d *Decoder) readWhole(c *change.Change) {
 			in.Expect(",")
 		}
 		in.Expect(c.Table.Member(i))
-		d.readCell(&c.After)
+		details.ReadCell(&d.in, &c.After)
 	}
 	switch {
 	case in.Accept(`}],"old":null,"type":"INSERT"`):
@@ -106,7 +77,7 @@ func (d *Decoder) readWhole(c *change.Change) {
 		in.Expect(`}],"old":[{`)
 		for i := range c.Table.Columns {
 			if in.Accept(c.Table.Member(i)) {
-				d.readCell(&c.Before)
+				details.ReadCell(&d.in, &c.Before)
 				in.Accept(",")
 			} else {
 				c.Before.AddFrom(&c.After, i)
@@ -148,33 +119,10 @@ func (d *Decoder) readSome(t *change.Table, row *change.Row) {
 	more := true
 	for i := range t.Columns {
 		if more && d.in.Accept(t.Member(i)) {
-			d.readCell(row)
+			details.ReadCell(&d.in, row)
 			more = d.in.Accept(",")
 		} else {
 			row.AddAbsent()
-		}
-	}
-	d.in.Expect("}")
-}
-
-func (d *Decoder) readCell(row *change.Row) {
-	if d.in.Accept("null") {
-		row.AddNull()
-		return
-	}
-	if d.large {
-		row.Grow(d.in.StringLen())
-	}
-	row.Text = d.in.AppendString(row.Text)
-	row.EndValue()
-}
-
-func (d *Decoder) readExact(t *change.Table, row *change.Row) {
-	d.in.Expect("{")
-	for i := range row.Len() {
-		if d.in.Accept(t.Member(i)) {
-			row.AddExact(i, d.readString("", ""))
-			d.in.Accept(",")
 		}
 	}
 	d.in.Expect("}")
@@ -214,54 +162,18 @@ func (d *Decoder) readName() change.Name {
 }
 
 func (d *Decoder) readOrigin(c *change.Change) {
-	d.in.Remember(&d.transactionText, d.readTransaction)
-	t := &d.transaction
-	c.ID, c.UOW, c.Time, c.CommitTime, c.Origin = t.id, t.uow, t.time, t.commitTime, t.origin
-	c.Origin.Position = d.in.Uint(math.MaxInt64)
-	c.Origin.Bytes = d.readUint64(`,"bytes":`)
-	c.Origin.Row = d.readUint32(`,"row":`)
-	c.GSN = d.readUint64(`,"gsn":`)
+	in := &d.in
+	in.Remember(&d.sharedText, func() {
+		d.gtid = d.readString(`,"gtid":`, d.gtid)
+		details.Uint64(in, `,"id":`)
+		details.Uint64(in, `,"es":`)
+		details.Uint64(in, `,"ts":`)
+		in.Expect(`,"_tidemark":`)
+	})
+	c.Origin.GTID = d.gtid
+	d.details.Read(in, c)
 }
 
-func (d *Decoder) readTransaction() {
-	t := &d.transaction
-	t.origin.GTID = d.readString(`,"gtid":`, t.origin.GTID)
-	d.readUint64(`,"id":`)
-	d.readUint64(`,"es":`)
-	d.in.Remember(&d.streamText, d.readStream)
-	t.origin.Thread = d.readUint32(`,"thread":`)
-	t.uow = d.readUint64(`,"uow":`)
-	t.time = change.Micros(d.readUint64(`,"time":`))
-	t.commitTime = change.Micros(d.readUint64(`,"commitTime":`))
-	d.in.Expect(`,"position":`)
-}
-
-func (d *Decoder) readStream() {
-	t := &d.transaction
-	d.readUint64(`,"ts":`)
-	t.id.Source = d.readString(`,"_tidemark":{"source":`, t.id.Source)
-	t.id.Epoch = d.readUint64(`,"epoch":`)
-	t.origin.Host = d.readString(`,"host":`, t.origin.Host)
-	t.origin.ServerID = d.readUint32(`,"serverId":`)
-	t.origin.File = d.readString(`,"file":`, t.origin.File)
-}
-
-// readString returns likely itself when the text equals it, to save allocating.
 func (d *Decoder) readString(member, likely string) string {
-	d.in.Expect(member)
-	d.scratch = d.in.AppendString(d.scratch[:0])
-	if string(d.scratch) == likely {
-		return likely
-	}
-	return string(d.scratch)
-}
-
-func (d *Decoder) readUint64(member string) uint64 {
-	d.in.Expect(member)
-	return d.in.Uint(math.MaxInt64)
-}
-
-func (d *Decoder) readUint32(member string) uint32 {
-	d.in.Expect(member)
-	return uint32(d.in.Uint(math.MaxUint32))
+	return d.details.String(&d.in, member, likely)
 }

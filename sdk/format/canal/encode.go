@@ -2,6 +2,8 @@ package canal
 
 import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/format"
+	"github.com/tidemark-cdc/tidemark/sdk/internal/details"
 	"github.com/tidemark-cdc/tidemark/sdk/internal/jsontext"
 )
 
@@ -9,28 +11,20 @@ import (
 type Encoder struct {
 	layouts layouts
 
-	streamKey streamKey
-	stream    []byte
+	records [1]format.Record
+	details details.Writer
+	// shared is the members that the changes with sharedKey have in common.
 	sharedKey sharedKey
 	shared    []byte
 }
 
-// streamKey holds what stays the same over many transactions.
-type streamKey struct {
-	source, host, file string
-	epoch              uint64
-	serverID           uint32
-	built              uint64
-}
-
-// sharedKey tells one transaction of a stream from the next.
 type sharedKey struct {
-	uow    uint64
-	thread uint32
+	gtid                  string
+	uow, committed, built uint64
 }
 
 // Append appends the message for c, whose images are given. built is the
-// present time. The changes of one transaction must agree on its GTID and times.
+// present time.
 func (e *Encoder) Append(dst []byte, c *change.Change, images *change.Images, built change.Micros) []byte {
 	return e.appendMessage(dst, rows{c, images, nil}, built)
 }
@@ -70,17 +64,8 @@ func (e *Encoder) appendMessage(dst []byte, r rows, built change.Micros) []byte 
 	if c.Op == change.Snapshot {
 		dst = append(dst, `,"snapshot":true`...)
 	}
-	if c.KeyChange {
-		dst = append(dst, `,"keyChange":true`...)
-	}
-	if c.HasExact() {
-		dst = c.AppendExact(append(dst, `,"exact":`...), r.spill)
-	}
-	// Not in "sql": Canal's readers take a message with that for a statement, not a row.
-	if c.Statement != "" {
-		dst = appendString(append(dst, `,"statement":`...), c.Statement)
-	}
-	return append(dst, "}}"...)
+	// The statement is not in "sql": Canal's readers take a message with that for no row.
+	return append(details.AppendMarks(dst, c, r.spill), "}}"...)
 }
 
 // rows writes a change's rows from its images, or else through spill.
@@ -138,37 +123,13 @@ func (r rows) appendPartial(dst []byte) []byte {
 }
 
 func (e *Encoder) appendOrigin(dst []byte, c *change.Change, built change.Micros) []byte {
-	dst = append(dst, e.transaction(c, built)...)
-	dst = jsontext.AppendUint(dst, c.Origin.Position)
-	dst = jsontext.AppendUint(append(dst, `,"bytes":`...), c.Origin.Bytes)
-	dst = jsontext.AppendUint(append(dst, `,"row":`...), uint64(c.Origin.Row))
-	return jsontext.AppendUint(append(dst, `,"gsn":`...), c.GSN)
-}
-
-// transaction returns the members that c shares with the rest of its transaction.
-func (e *Encoder) transaction(c *change.Change, built change.Micros) []byte {
-	o := &c.Origin
-	stream := streamKey{c.Source, o.Host, o.File, c.Epoch, o.ServerID, uint64(built) / 1000}
-	shared := sharedKey{c.UOW, o.Thread}
-	if stream != e.streamKey || e.stream == nil {
-		b := jsontext.AppendUint(append(e.stream[:0], `,"ts":`...), stream.built)
-		b = appendString(append(b, `,"_tidemark":{"source":`...), c.Source)
-		b = jsontext.AppendUint(append(b, `,"epoch":`...), c.Epoch)
-		b = appendString(append(b, `,"host":`...), o.Host)
-		b = jsontext.AppendUint(append(b, `,"serverId":`...), uint64(o.ServerID))
-		e.stream, e.streamKey = appendString(append(b, `,"file":`...), o.File), stream
-	} else if shared == e.sharedKey {
-		return e.shared
+	key := sharedKey{c.Origin.GTID, c.UOW, uint64(c.CommitTime) / 1000, uint64(built) / 1000}
+	if key != e.sharedKey || e.shared == nil {
+		b := appendString(append(e.shared[:0], `,"gtid":`...), key.gtid)
+		b = jsontext.AppendUint(append(b, `,"id":`...), key.uow)
+		b = jsontext.AppendUint(append(b, `,"es":`...), key.committed)
+		b = jsontext.AppendUint(append(b, `,"ts":`...), key.built)
+		e.shared, e.sharedKey = append(b, `,"_tidemark":`...), key
 	}
-	b := appendString(append(e.shared[:0], `,"gtid":`...), o.GTID)
-	b = jsontext.AppendUint(append(b, `,"id":`...), c.UOW)
-	b = jsontext.AppendUint(append(b, `,"es":`...), uint64(c.CommitTime)/1000)
-	b = append(b, e.stream...)
-	b = jsontext.AppendUint(append(b, `,"thread":`...), uint64(o.Thread))
-	b = jsontext.AppendUint(append(b, `,"uow":`...), c.UOW)
-	b = jsontext.AppendUint(append(b, `,"time":`...), uint64(c.Time))
-	b = jsontext.AppendUint(append(b, `,"commitTime":`...), uint64(c.CommitTime))
-	b = append(b, `,"position":`...)
-	e.shared, e.sharedKey = b, shared
-	return b
+	return e.details.Append(append(dst, e.shared...), c)
 }

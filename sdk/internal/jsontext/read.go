@@ -38,6 +38,9 @@ func (r *Reader) Err() error {
 // Offset returns how many bytes have been read.
 func (r *Reader) Offset() int { return r.at }
 
+// Left returns how many bytes have not been read.
+func (r *Reader) Left() int { return len(r.data) - r.at }
+
 // End requires that nothing is left.
 func (r *Reader) End() {
 	if r.at < len(r.data) {

@@ -80,7 +80,6 @@ func (a *Auditor) eachPublished(ctx context.Context, span *tidemarkv1.Span, visi
 
 // eachChange visits the changes of a range that some partitions still have.
 func (a *Auditor) eachChange(ctx context.Context, decoder *consumer.Decoder, r history.Range, partitions []*tidemarkv1.PartitionRange, visit func(*change.Change) error) error {
-	var c change.Change
 	for _, p := range partitions {
 		start, end, err := consumer.Bounds(ctx, a.client, p.GetTopic(), p.GetPartition())
 		if errors.Is(err, kerr.UnknownTopicOrPartition) {
@@ -90,15 +89,16 @@ func (a *Auditor) eachChange(ctx context.Context, decoder *consumer.Decoder, r h
 		}
 		offsets := consumer.Range{Topic: p.GetTopic(), Partition: p.GetPartition(), Start: max(start, p.GetFirstOffset()), End: min(end, p.GetLastOffset()+1)}
 		err = consumer.Scan(ctx, a.connection, offsets, func(record *kgo.Record) error {
-			switch err := decoder.Decode(ctx, &c, record); {
-			case errors.As(err, new(*consumer.UnreadableError)):
+			changes, err := decoder.Decode(ctx, record)
+			if errors.As(err, new(*consumer.UnreadableError)) {
 				return nil // if it was one of the span's, the tallies show that
-			case err != nil:
-				return err
-			case c.Source != r.Source || c.Epoch != r.Epoch || c.GSN < r.First || c.GSN > r.Last:
-				return nil
 			}
-			return visit(&c)
+			for i := 0; i < len(changes) && err == nil; i++ {
+				if c := &changes[i]; c.Source == r.Source && c.Epoch == r.Epoch && c.GSN >= r.First && c.GSN <= r.Last {
+					err = visit(c)
+				}
+			}
+			return err
 		})
 		if err != nil {
 			return fmt.Errorf("read %s from Kafka: %w", r, err)

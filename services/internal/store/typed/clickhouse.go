@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/value"
 )
 
 // Settings returns what a ClickHouse query needs if it has this package's types
@@ -27,8 +28,8 @@ func Nullable(c change.Column) bool { return c.Nullable || CanBeUnfit(c) }
 
 // Bare returns the column's ClickHouse type without Nullable.
 func Bare(c change.Column) string {
-	switch familyOf(c) {
-	case integer, year:
+	switch value.KindOf(c) {
+	case value.Integer, value.Year:
 		bits, unsigned := integerRange(c)
 		width := 8
 		for width < bits {
@@ -38,22 +39,22 @@ func Bare(c change.Column) string {
 			return fmt.Sprint("UInt", width)
 		}
 		return fmt.Sprint("Int", width)
-	case decimal:
+	case value.Decimal:
 		return fmt.Sprintf("Decimal(%d, %d)", c.Length, c.Scale)
-	case float:
+	case value.Float:
 		if c.Type == change.Float {
 			return "Float32"
 		}
 		return "Float64"
-	case date:
+	case value.Date:
 		return "Date32"
-	case dateTime:
+	case value.DateTime:
 		return fmt.Sprintf("DateTime64(%d, 'UTC')", c.Scale)
-	case duration:
+	case value.Time:
 		return fmt.Sprintf("Time64(%d)", c.Scale)
-	case uuid:
+	case value.UUID:
 		return "UUID"
-	case ipv4:
+	case value.IPv4:
 		return "IPv4"
 	default:
 		return "String"
@@ -72,17 +73,17 @@ func FromText(c change.Column, expr string) string {
 	if !c.Nullable {
 		orElse, expr = "OrZero", "ifNull("+expr+", '')"
 	}
-	switch familyOf(c) {
-	case integer, year:
+	switch value.KindOf(c) {
+	case value.Integer, value.Year:
 		return fmt.Sprintf("to%s%s(substringIndex(%s, '.', 1))", Bare(c), orElse, expr)
-	case decimal:
+	case value.Decimal:
 		return cast(fmt.Sprintf("toDecimal%d%s(%s, %d)", decimalWidth(c.Length), orElse, expr, c.Scale), ClickHouse(c))
-	case float, uuid, ipv4:
+	case value.Float, value.UUID, value.IPv4:
 		return fmt.Sprintf("to%s%s(%s)", Bare(c), orElse, expr)
-	case duration:
+	case value.Time:
 		// At scale 0 the parser refuses a fraction, even of zeros.
 		return cast(fmt.Sprintf("toTime64%s(%s, %d)", orElse, expr, max(c.Scale, 1)), ClickHouse(c))
-	case bytes:
+	case value.Binary:
 		return cast("convertCharset("+expr+", 'UTF-8', 'ISO-8859-1')", ClickHouse(c))
 	default:
 		return cast(expr, ClickHouse(c))
@@ -102,19 +103,19 @@ func Unfit(c change.Column, expr string) string {
 // as a Nullable(String).
 func ToText(c change.Column, expr string) string {
 	printed := "toString(" + expr + ")"
-	switch familyOf(c) {
-	case year:
+	switch value.KindOf(c) {
+	case value.Year:
 		printed = "leftPad(" + printed + ", 4, '0')"
-	case decimal:
+	case value.Decimal:
 		printed = fmt.Sprintf("toDecimalString(%s, %d)", expr, c.Scale)
-	case float:
+	case value.Float:
 		// ClickHouse has the same digits and the same range for exponents, but no plus sign.
 		printed = "replaceOne(replaceOne(" + printed + ", 'e', 'e+'), '+-', '-')"
 		if c.Type == change.Float {
 			// This one value is halfway between two shortest texts, and Go may take the odd one.
 			printed = fmt.Sprintf("replaceOne(%s, '0.00024414062', '%s')", printed, strconv.FormatFloat(0x1p-12, 'f', -1, 32))
 		}
-	case bytes:
+	case value.Binary:
 		printed = "convertCharset(" + expr + ", 'ISO-8859-1', 'UTF-8')"
 	default:
 	}
@@ -141,7 +142,7 @@ func fits(c change.Column, expr string) string {
 // the text that wide has for it, where wide came from Widen(c, ...). Text that
 // stands for no value of c stays as it is, and so does c's own.
 func Narrow(c, wide change.Column, expr string) string {
-	if c.Type == change.Year && familyOf(wide) != year && familyOf(wide) != text {
+	if c.Type == change.Year && value.KindOf(wide) != value.Year && value.KindOf(wide) != value.Text {
 		number := Narrow(change.Column{Type: change.Int}, wide, expr)
 		return fmt.Sprintf("if(%[1]s = '0', '0000', %[1]s)", number)
 	}
@@ -160,10 +161,10 @@ func Narrow(c, wide change.Column, expr string) string {
 // padding returns what the text of wide has after the text of c, for one value.
 func padding(c, wide change.Column) string {
 	var zeros string
-	switch f := familyOf(wide); {
-	case f != decimal && f != dateTime && f != duration:
+	switch f := value.KindOf(wide); {
+	case f != value.Decimal && f != value.DateTime && f != value.Time:
 		return ""
-	case f == dateTime && c.Type == change.Date:
+	case f == value.DateTime && c.Type == change.Date:
 		zeros = " 00:00:00"
 	}
 	if c.Scale == 0 && wide.Scale > 0 {

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/value"
 )
 
 const (
@@ -24,29 +25,29 @@ func Widen(a, b change.Column) change.Column {
 }
 
 func commonType(a, b change.Column) change.Column {
-	fa, fb := familyOf(a), familyOf(b)
+	fa, fb := value.KindOf(a), value.KindOf(b)
 	if fa > fb {
 		a, b, fa, fb = b, a, fb, fa
 	}
-	whole := fa == integer || fa == year
+	whole := fa == value.Integer || fa == value.Year
 	switch {
 	case fa == fb && a.Type == b.Type && a.Length == b.Length && a.Scale == b.Scale && a.Unsigned == b.Unsigned && slices.Equal(a.Labels, b.Labels):
 		return a
-	case whole && fb <= year:
+	case whole && fb <= value.Year:
 		return commonInteger(a, b)
-	case (whole || fa == decimal) && fb == decimal:
+	case (whole || fa == value.Decimal) && fb == value.Decimal:
 		return commonDecimal(a, b)
-	case fb == float && (fa == float || whole && wholeDigits(a) <= doubleDigits):
+	case fb == value.Float && (fa == value.Float || whole && wholeDigits(a) <= doubleDigits):
 		return change.Column{Type: change.Double}
-	case (fa == date || fa == dateTime) && fb == dateTime:
+	case (fa == value.Date || fa == value.DateTime) && fb == value.DateTime:
 		wide := change.Column{Type: change.DateTime, Scale: max(a.Scale, b.Scale)}
 		if a.Type == b.Type {
 			wide.Type = a.Type
 		}
 		return wide
-	case fa == duration && fb == duration:
+	case fa == value.Time && fb == value.Time:
 		return change.Column{Type: change.Time, Scale: max(a.Scale, b.Scale)}
-	case fa == bytes && fb == bytes:
+	case fa == value.Binary && fb == value.Binary:
 		return change.Column{Type: change.LongBlob}
 	default:
 		return anyText

@@ -94,9 +94,16 @@ func AppendHeader(dst []byte, key string, value []byte) []byte {
 }
 
 // Add appends a record, with headers made by that many calls of AppendHeader.
+// A nil key or value is null.
 func (b *Batch) Add(key, value, headers []byte, headerCount int32) {
-	const attributesAndTimeDelta = 2
+	const attributesAndTimeDelta, null = 2, -1
 	keySize, valueSize := int32(len(key)), int32(len(value))
+	if key == nil {
+		keySize = null
+	}
+	if value == nil {
+		valueSize = null
+	}
 	size := attributesAndTimeDelta + kbin.VarintLen(b.count) + kbin.VarintLen(keySize) + len(key) +
 		kbin.VarintLen(valueSize) + len(value) + kbin.VarintLen(headerCount) + len(headers)
 	if b.codec.kind == kgo.CodecSnappy && len(b.pending)+size+binary.MaxVarintLen32 > snappyBlockSize {

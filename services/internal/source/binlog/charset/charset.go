@@ -10,6 +10,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/tidemark-cdc/tidemark/sdk/value"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/charset/codemap"
 )
 
@@ -106,13 +107,4 @@ func byCharacter(next stepper) converter {
 	}
 }
 
-func appendBytes(dst, src []byte) ([]byte, bool) {
-	for _, b := range src {
-		if b < utf8.RuneSelf {
-			dst = append(dst, b)
-		} else {
-			dst = append(dst, 0xC0|b>>6, 0x80|b&0x3F)
-		}
-	}
-	return dst, true
-}
+func appendBytes(dst, src []byte) ([]byte, bool) { return value.AppendBinary(dst, src), true }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/value"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/jsonb"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/rows/scalar"
 )
@@ -183,23 +184,11 @@ func appendStoredFloat(dst, stored []byte) ([]byte, error) {
 	return AppendFloat(dst, math.Float64frombits(bits), 64)
 }
 
-// AppendFloat writes the fewest digits that identify the value at a width of 32 or
-// 64 bits, with an exponent only below 1e-6 and from 1e21 up, as encoding/json does.
-func AppendFloat(dst []byte, value float64, width int) ([]byte, error) {
-	low, high := 1e-6, 1e21
-	if width == 32 {
-		low, high = float64(float32(low)), float64(float32(high))
-	}
-	size := math.Abs(value)
-	if math.IsNaN(size) || math.IsInf(size, 1) {
+// AppendFloat appends the text of a FLOAT or a DOUBLE, whose width is 32 or 64.
+func AppendFloat(dst []byte, number float64, width int) ([]byte, error) {
+	dst, finite := value.AppendFloat(dst, number, width)
+	if !finite {
 		return dst, errNotFinite
-	}
-	if size == 0 || size >= low && size < high {
-		return strconv.AppendFloat(dst, value, 'f', -1, width), nil
-	}
-	dst = strconv.AppendFloat(dst, value, 'e', -1, width)
-	if n := len(dst); string(dst[n-3:n-1]) == "-0" {
-		dst = append(dst[:n-2], dst[n-1])
 	}
 	return dst, nil
 }

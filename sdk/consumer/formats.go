@@ -1,0 +1,11 @@
+package consumer
+
+import (
+	"github.com/tidemark-cdc/tidemark/sdk/format"
+	"github.com/tidemark-cdc/tidemark/sdk/format/canal"
+)
+
+// decoders makes the decoder of each value of the header topic.HeaderFormat.
+var decoders = map[string]func() format.Decoder{
+	canal.Format: func() format.Decoder { return new(canal.Decoder) },
+}

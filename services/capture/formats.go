@@ -1,0 +1,59 @@
+package capture
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidemark-cdc/tidemark/sdk/format"
+	"github.com/tidemark-cdc/tidemark/sdk/format/canal"
+)
+
+// DefaultFormat is the format of a database for which none is set.
+const DefaultFormat = "canal-json"
+
+// Formats says how each logical database's row changes are written.
+type Formats struct {
+	// Default is DefaultFormat when empty.
+	Default    string
+	ByDatabase map[string]string
+}
+
+// knownFormat is one value of the setting format.
+type knownFormat struct {
+	header     string
+	newEncoder func(*router) format.Encoder
+}
+
+var knownFormats = map[string]knownFormat{
+	DefaultFormat: {canal.Format, func(*router) format.Encoder { return new(canal.Encoder) }},
+}
+
+// FormatNames lists the formats.
+func FormatNames() string { return strings.Join(slices.Sorted(maps.Keys(knownFormats)), ", ") }
+
+// Choose takes settings such as "avro", for all databases, and "shop=avro".
+func (f *Formats) Choose(choices []string) error {
+	f.ByDatabase = map[string]string{}
+	for _, choice := range choices {
+		at := strings.LastIndex(choice, "=")
+		database, name := strings.TrimSpace(choice[:max(at, 0)]), strings.TrimSpace(choice[at+1:])
+		if _, known := knownFormats[name]; !known || at == 0 {
+			return fmt.Errorf("format is %q and must be name or database=name, where the name is one of %s", choice, FormatNames())
+		}
+		if earlier := f.ByDatabase[database]; earlier != "" && earlier != name {
+			return fmt.Errorf("format has both %s and %s for the same databases: give one, or name each database as in shop=%s", earlier, name, name)
+		}
+		f.ByDatabase[database] = name
+	}
+	f.Default = f.ByDatabase[""]
+	delete(f.ByDatabase, "")
+	return nil
+}
+
+// of returns the name of a logical database's format.
+func (f *Formats) of(database string) string {
+	return cmp.Or(f.ByDatabase[database], f.Default, DefaultFormat)
+}
