@@ -9,6 +9,8 @@ import (
 
 	"github.com/tidemark-cdc/tidemark/sdk/format"
 	"github.com/tidemark-cdc/tidemark/sdk/format/canal"
+	"github.com/tidemark-cdc/tidemark/sdk/format/columns"
+	"github.com/tidemark-cdc/tidemark/sdk/format/debezium"
 )
 
 // DefaultFormat is the format of a database for which none is set.
@@ -19,6 +21,7 @@ type Formats struct {
 	// Default is DefaultFormat when empty.
 	Default    string
 	ByDatabase map[string]string
+	Debezium   debezium.Options
 }
 
 // knownFormat is one value of the setting format.
@@ -28,7 +31,9 @@ type knownFormat struct {
 }
 
 var knownFormats = map[string]knownFormat{
-	DefaultFormat: {canal.Format, func(*router) format.Encoder { return new(canal.Encoder) }},
+	DefaultFormat:   {canal.Format, func(*router) format.Encoder { return new(canal.Encoder) }},
+	"canal-columns": {columns.Format, func(*router) format.Encoder { return new(columns.Encoder) }},
+	"debezium-json": {debezium.Format, func(r *router) format.Encoder { return debezium.NewEncoder(r.cfg.Formats.Debezium) }},
 }
 
 // FormatNames lists the formats.

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/pflag"
 
 	"github.com/tidemark-cdc/tidemark/services/capture"
@@ -9,14 +11,21 @@ import (
 
 // formatOptions holds the settings of the formats.
 type formatOptions struct {
-	choices settings.List
+	choices  settings.List
+	debezium settings.List
 }
 
 func (o *formatOptions) addFlags(f *pflag.FlagSet) {
 	f.Var(&o.choices, "format", "`name` of the format of row changes, or database=name: "+capture.FormatNames()+" (default "+capture.DefaultFormat+")")
+	f.Var(&o.debezium, "debezium", "one of Debezium's settings for debezium-json, as `name=value`, such as decimal.handling.mode=string")
 }
 
 func (o *formatOptions) config() (cfg capture.Formats, err error) {
+	for _, setting := range o.debezium {
+		if err := cfg.Debezium.Set(setting); err != nil {
+			return cfg, fmt.Errorf("debezium: %w", err)
+		}
+	}
 	if err := cfg.Choose(o.choices); err != nil {
 		return cfg, err
 	}
