@@ -62,10 +62,17 @@ func (d *Details) appendRest(dst []byte, c *change.Change) []byte {
 	return append(details.AppendMarks(dst, c, nil), '}')
 }
 
+// absentCell is the kept text of a column that the log left out.
+const absentCell = "false"
+
 func appendTexts(dst []byte, t *change.Table, row *change.Row, columns []int) []byte {
 	dst = append(dst, '{')
 	for _, i := range columns {
-		dst = append(row.AppendJSON(append(dst, t.Member(i)...), i, nil), ',')
+		if dst = append(dst, t.Member(i)...); row.State(i) == change.Absent {
+			dst = append(dst, absentCell+","...)
+		} else {
+			dst = append(row.AppendJSON(dst, i, nil), ',')
+		}
 	}
 	return jsontext.Close(dst, '}')
 }
@@ -171,12 +178,16 @@ func (d *dropIn) readTexts(t *change.Table, row *change.Row) {
 	d.in.Expect("{")
 	d.spare.Reset()
 	for i := range row.Len() {
-		if d.in.Accept(t.Member(i)) {
-			details.ReadCell(&d.in, &d.spare)
-			d.in.Accept(",")
-		} else {
+		switch {
+		case !d.in.Accept(t.Member(i)):
 			d.spare.AddFrom(row, i)
+			continue
+		case d.in.Accept(absentCell):
+			d.spare.AddAbsent()
+		default:
+			details.ReadCell(&d.in, &d.spare)
 		}
+		d.in.Accept(",")
 	}
 	d.in.Expect("}")
 	if *row, d.spare = d.spare, *row; cap(d.spare.Text) >= change.LargeSize {

@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/format/canal"
 	"github.com/tidemark-cdc/tidemark/sdk/format/columns"
 	"github.com/tidemark-cdc/tidemark/sdk/format/debezium"
+	"github.com/tidemark-cdc/tidemark/sdk/format/strict"
 )
 
 // DefaultFormat is the format of a database for which none is set.
@@ -22,6 +23,7 @@ type Formats struct {
 	Default    string
 	ByDatabase map[string]string
 	Debezium   debezium.Options
+	Canal      strict.Settings
 }
 
 // knownFormat is one value of the setting format.
@@ -31,9 +33,10 @@ type knownFormat struct {
 }
 
 var knownFormats = map[string]knownFormat{
-	DefaultFormat:   {canal.Format, func(*router) format.Encoder { return new(canal.Encoder) }},
-	"canal-columns": {columns.Format, func(*router) format.Encoder { return new(columns.Encoder) }},
-	"debezium-json": {debezium.Format, func(r *router) format.Encoder { return debezium.NewEncoder(r.cfg.Formats.Debezium) }},
+	DefaultFormat:       {canal.Format, func(*router) format.Encoder { return new(canal.Encoder) }},
+	"canal-json-strict": {strict.Format, newStrictEncoder},
+	"canal-columns":     {columns.Format, func(*router) format.Encoder { return new(columns.Encoder) }},
+	"debezium-json":     {debezium.Format, func(r *router) format.Encoder { return debezium.NewEncoder(r.cfg.Formats.Debezium) }},
 }
 
 // FormatNames lists the formats.

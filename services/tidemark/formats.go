@@ -13,11 +13,13 @@ import (
 type formatOptions struct {
 	choices  settings.List
 	debezium settings.List
+	canal    canalOptions
 }
 
 func (o *formatOptions) addFlags(f *pflag.FlagSet) {
 	f.Var(&o.choices, "format", "`name` of the format of row changes, or database=name: "+capture.FormatNames()+" (default "+capture.DefaultFormat+")")
 	f.Var(&o.debezium, "debezium", "one of Debezium's settings for debezium-json, as `name=value`, such as decimal.handling.mode=string")
+	o.canal.addFlags(f)
 }
 
 func (o *formatOptions) config() (cfg capture.Formats, err error) {
@@ -25,6 +27,9 @@ func (o *formatOptions) config() (cfg capture.Formats, err error) {
 		if err := cfg.Debezium.Set(setting); err != nil {
 			return cfg, fmt.Errorf("debezium: %w", err)
 		}
+	}
+	if cfg.Canal, err = o.canal.config(); err != nil {
+		return cfg, err
 	}
 	if err := cfg.Choose(o.choices); err != nil {
 		return cfg, err

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/internal/canaltext"
 	"github.com/tidemark-cdc/tidemark/sdk/internal/jsontext"
 )
 
@@ -68,51 +69,12 @@ func appendName(dst []byte, name change.Name) []byte {
 
 func appendString(dst []byte, text string) []byte { return jsontext.AppendString(dst, []byte(text)) }
 
-// Codes of java.sql.Types.
-const (
-	jdbcBit       = -7
-	jdbcTinyInt   = -6
-	jdbcBigInt    = -5
-	jdbcChar      = 1
-	jdbcDecimal   = 3
-	jdbcInteger   = 4
-	jdbcSmallInt  = 5
-	jdbcReal      = 7
-	jdbcDouble    = 8
-	jdbcVarChar   = 12
-	jdbcDate      = 91
-	jdbcTime      = 92
-	jdbcTimestamp = 93
-	jdbcBlob      = 2004
-	jdbcClob      = 2005
-)
-
-var (
-	// ENUM and SET are text here, as their values are labels.
-	jdbcTypes = map[change.Type]int{
-		change.TinyInt: jdbcTinyInt, change.SmallInt: jdbcSmallInt, change.MediumInt: jdbcInteger,
-		change.Int: jdbcInteger, change.BigInt: jdbcBigInt, change.Decimal: jdbcDecimal,
-		change.Float: jdbcReal, change.Double: jdbcDouble, change.Bit: jdbcBit,
-		change.Year: jdbcVarChar, change.Date: jdbcDate, change.Time: jdbcTime,
-		change.DateTime: jdbcTimestamp, change.Timestamp: jdbcTimestamp,
-		change.Char: jdbcChar, change.VarChar: jdbcVarChar, change.JSON: jdbcVarChar,
-		change.Enum: jdbcVarChar, change.Set: jdbcVarChar, change.UUID: jdbcVarChar, change.INet4: jdbcVarChar, change.INet6: jdbcVarChar,
-		change.TinyText: jdbcClob, change.Text: jdbcClob, change.MediumText: jdbcClob, change.LongText: jdbcClob,
-	}
-	// Canal widens an unsigned type when a value needs it; we always do.
-	jdbcUnsignedTypes = map[change.Type]int{
-		change.TinyInt: jdbcSmallInt, change.SmallInt: jdbcInteger, change.Int: jdbcBigInt, change.BigInt: jdbcDecimal,
-	}
-)
-
+// jdbcType is Canal's, but the same for every value.
 func jdbcType(column change.Column) int {
-	if code, ok := jdbcUnsignedTypes[column.Type]; ok && column.Unsigned {
-		return code
+	if column.Type == change.Enum || column.Type == change.Set {
+		return canaltext.VarChar // their values are labels here
 	}
-	if code, ok := jdbcTypes[column.Type]; ok {
-		return code
-	}
-	return jdbcBlob
+	return canaltext.SQLTypesOf(column).Large
 }
 
 // What the messages that are not whole rows begin with. Their types are unknown to

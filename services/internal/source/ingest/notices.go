@@ -16,6 +16,9 @@ const (
 	ellipsis          = " …"
 
 	incidentText = "MySQL logged an incident: it made changes that it could not log"
+
+	// SnapshotFollows ends the TRUNCATE notice that is capture's own, and not MySQL's.
+	SnapshotFollows = " /* a snapshot of this table, which has no key, follows */"
 )
 
 // announce adds the notices that a statement calls for.

@@ -159,7 +159,7 @@ func (s *sequencer) concludeView(r *read) error {
 	}
 	if !t.pristine {
 		s.beginOwn(s.ownTime())
-		text := "TRUNCATE TABLE " + mysql.QuoteTable(t.shard) + " /* a snapshot of this table, which has no key, follows */"
+		text := "TRUNCATE TABLE " + mysql.QuoteTable(t.shard) + SnapshotFollows
 		s.add(s.noticeItem(change.Truncate, t.shard, s.done.place.Offset), 1, recordCost, []byte(text))
 		s.endOwn()
 	}

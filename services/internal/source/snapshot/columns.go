@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/value"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/charset"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/rows"
@@ -33,7 +34,7 @@ type column struct {
 	quoted    string
 	collation string
 	charset   *charset.Charset
-	labels    *rows.Labels
+	labels    *value.Labels
 	// scaled marks a FLOAT(M,D) or a DOUBLE(M,D).
 	scaled bool
 }
@@ -52,9 +53,9 @@ func newColumn(defined change.Column, shown mysql.Row) (column, error) {
 	case change.Date, change.Time, change.DateTime, change.Timestamp, change.UUID, change.INet4, change.INet6:
 		c.kind = asPrinted
 	case change.Enum:
-		c.kind, c.labels = asEnum, rows.NewLabels(c.Labels, false)
+		c.kind, c.labels = asEnum, value.NewLabels(c.Labels, false)
 	case change.Set:
-		c.kind, c.labels = asSet, rows.NewLabels(c.Labels, true)
+		c.kind, c.labels = asSet, value.NewLabels(c.Labels, true)
 	case change.JSON:
 		c.charset = charset.UTF8
 	default:
@@ -112,7 +113,7 @@ func (c *column) appendText(dst, cell []byte) (out []byte, stored string, err er
 	case asEnum, asSet:
 		var number uint64
 		if number, err = strconv.ParseUint(string(cell), 10, 64); err == nil {
-			dst, exact, err = c.appendLabels(dst, number)
+			dst, exact, err = c.labels.Append(dst, number)
 		}
 		if !exact {
 			stored = string(cell)
@@ -134,13 +135,6 @@ func (c *column) floatWidth() int {
 		return 32
 	}
 	return 64
-}
-
-func (c *column) appendLabels(dst []byte, number uint64) (out []byte, exact bool, err error) {
-	if c.kind == asEnum {
-		return c.labels.AppendEnum(dst, number)
-	}
-	return c.labels.AppendSet(dst, number)
 }
 
 var errCutRow = errors.New("the server sent a row with other columns than were asked for")

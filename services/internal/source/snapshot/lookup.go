@@ -221,7 +221,7 @@ func (p part) matches(text string) (condition string, ok bool) {
 func (p part) numbersOf(text string) (numbers []string) {
 	var printed []byte
 	try := func(number uint64) (begins bool) {
-		printed, _, _ = p.appendLabels(printed[:0], number)
+		printed, _, _ = p.labels.Append(printed[:0], number)
 		if string(printed) == text {
 			numbers = append(numbers, strconv.FormatUint(number, 10))
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/value"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/charset"
 )
 
@@ -65,7 +66,7 @@ type field struct {
 	nullBit  int
 	encoding encoding
 	charset  *charset.Charset
-	labels   *Labels
+	labels   *value.Labels
 	// length and scale are those of the change.Column, before any renaming of its type.
 	length, scale int
 	// column is its index, and document its place among the JSON columns.
@@ -132,7 +133,7 @@ func compile(afterName []byte, mariaDB bool, known *Known) (*Plan, error) {
 func (p *Plan) count(f *field) {
 	switch f.encoding {
 	case asEnum, asSet:
-		p.maxLabelBytes += f.labels.maxBytes
+		p.maxLabelBytes += f.labels.MaxBytes()
 	case asJSON:
 		f.document = p.documents
 		p.documents++

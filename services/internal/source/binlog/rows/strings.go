@@ -6,6 +6,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/value"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/charset"
 )
 
@@ -109,7 +110,7 @@ func (d *description) setLabels(kind change.Type, lists *[][][]byte) error {
 			d.addLabel(d.charset, label)
 		}
 	}
-	d.labels = NewLabels(d.Labels, kind == change.Set)
+	d.labels = value.NewLabels(d.Labels, kind == change.Set)
 	return d.require(kind == change.Enum || len(d.Labels) <= 8*d.size)
 }
 

@@ -1,0 +1,111 @@
+package canaltext
+
+import (
+	"bytes"
+	"math"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/internal/jsontext"
+	"github.com/tidemark-cdc/tidemark/sdk/value"
+)
+
+// Column converts between a column's canonical text and Canal's. Either way, a text
+// that is not of the column's type stays as it is.
+type Column struct {
+	change.Column
+	labels *value.Labels
+	zone   *time.Location
+}
+
+// NewColumn returns nil where both texts are always the same. TIMESTAMP is given in
+// zone, which is UTC if nil.
+func NewColumn(c change.Column, zone *time.Location) *Column {
+	switch c.Type {
+	case change.Enum, change.Set:
+		return &Column{Column: c, labels: value.NewLabels(c.Labels, c.Type == change.Set)}
+	case change.Float, change.Double, change.Binary:
+		return &Column{Column: c}
+	case change.Timestamp:
+		if zone != nil && zone != time.UTC {
+			return &Column{Column: c, zone: zone}
+		}
+	default:
+	}
+	return nil
+}
+
+// Append appends Canal's text of a row's cell, which must be a value.
+func (c *Column) Append(dst []byte, row *change.Row, index int) []byte {
+	text := row.Value(index)
+	switch c.Type {
+	case change.Enum, change.Set:
+		if number, ok := c.labels.Number(text, exactOf(row, index)); ok {
+			return jsontext.AppendUint(dst, number)
+		}
+	case change.Float, change.Double:
+		if number, ok := c.parseFloat(text); ok {
+			return appendJavaFloat(dst, number, c.width())
+		}
+	case change.Binary:
+		text = bytes.TrimRight(text, "\x00") // the binlog has no padding, and Canal adds none
+	case change.Timestamp:
+		if instant, ok := value.Instant(text); ok {
+			_, offset := instant.Time().In(c.zone).Zone()
+			if out, ok := value.AppendInstant(dst, instant+change.Micros(offset)*1e6, c.Scale); ok {
+				return out
+			}
+		}
+	default:
+	}
+	return append(dst, text...)
+}
+
+// AppendCanonical undoes Append, as far as that can be done without knowing the zone.
+func (c *Column) AppendCanonical(dst, text []byte) []byte {
+	switch c.Type {
+	case change.Enum, change.Set:
+		if number, ok := value.Uint(text); ok {
+			if out, _, err := c.labels.Append(dst, number); err == nil {
+				return out
+			}
+		}
+	case change.Float, change.Double:
+		if number, ok := c.parseFloat(text); ok {
+			dst, _ = value.AppendFloat(dst, number, c.width())
+			return dst
+		}
+	case change.Binary:
+		const longestBinary = 255
+		dst = append(dst, text...)
+		for range min(c.Length, longestBinary) - utf8.RuneCount(text) {
+			dst = append(dst, 0)
+		}
+		return dst
+	default:
+	}
+	return append(dst, text...)
+}
+
+func (c *Column) width() int {
+	if c.Type == change.Float {
+		return 32
+	}
+	return 64
+}
+
+func (c *Column) parseFloat(text []byte) (float64, bool) {
+	number, err := strconv.ParseFloat(string(text), c.width())
+	return number, err == nil && !math.IsNaN(number) && !math.IsInf(number, 0)
+}
+
+func exactOf(row *change.Row, column int) string {
+	for _, exact := range row.Exact() {
+		if exact.Column == column {
+			return exact.Stored
+		}
+	}
+	return ""
+}
