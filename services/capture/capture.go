@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/control"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/registry"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
 )
@@ -136,7 +137,7 @@ func (s *source) capture(ctx context.Context) error {
 			continue
 		case run.IsStop(err):
 			return err
-		case s.worked, errors.Is(err, ingest.ErrBehind):
+		case s.worked, errors.Is(err, ingest.ErrBehind), errors.Is(err, registry.ErrDown):
 			s.log.Warn("capture was interrupted, and will carry on from its checkpoint", zap.Error(err))
 		default:
 			s.reports <- report{source: s, err: err}

@@ -8,10 +8,12 @@ import (
 	"strings"
 
 	"github.com/tidemark-cdc/tidemark/sdk/format"
+	"github.com/tidemark-cdc/tidemark/sdk/format/avro"
 	"github.com/tidemark-cdc/tidemark/sdk/format/canal"
 	"github.com/tidemark-cdc/tidemark/sdk/format/columns"
 	"github.com/tidemark-cdc/tidemark/sdk/format/debezium"
 	"github.com/tidemark-cdc/tidemark/sdk/format/strict"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/registry"
 )
 
 // DefaultFormat is the format of a database for which none is set.
@@ -24,6 +26,8 @@ type Formats struct {
 	ByDatabase map[string]string
 	Debezium   debezium.Options
 	Canal      strict.Settings
+	// Registry is nil where Avro schemas go to Kafka.
+	Registry *registry.Client
 }
 
 // knownFormat is one value of the setting format.
@@ -33,6 +37,7 @@ type knownFormat struct {
 }
 
 var knownFormats = map[string]knownFormat{
+	avroFormat:          {avro.Format, newAvroEncoder},
 	DefaultFormat:       {canal.Format, func(*router) format.Encoder { return new(canal.Encoder) }},
 	"canal-json-strict": {strict.Format, newStrictEncoder},
 	"canal-columns":     {columns.Format, func(*router) format.Encoder { return new(columns.Encoder) }},

@@ -41,6 +41,7 @@ type router struct {
 	pinsChanged  bool
 	earlier      *consumer.Definitions
 	published    map[change.Version]bool
+	avroSchemas  avroSchemas
 	// failure is that of a definition, whose records are sent in the background.
 	failure atomic.Value
 }

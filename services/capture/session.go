@@ -40,6 +40,9 @@ func (s *source) session(ctx context.Context) error {
 	if s.lastWriter == nil {
 		mysql.Findings.LogWarnings(s.log)
 	}
+	if err := s.cfg.Formats.pingRegistry(ctx); err != nil {
+		return err
+	}
 	mysql.OnClockLead = s.clockAlarm
 	mysql.Requests = s.snapshotRequests
 

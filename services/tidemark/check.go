@@ -132,6 +132,9 @@ func (r *checkReport) checkCapture(ctx context.Context, cfg *capture.Config) {
 		brokers.Findings = capture.CheckTopics(ctx, client, r.Topics)
 	}
 	r.Parts = append(r.Parts, brokers)
+	if registry := cfg.Formats.Registry; registry != nil {
+		r.Parts = append(r.Parts, checkedPart{Name: "Schema registry", Checked: true, Detail: registry.Address, Findings: cfg.Formats.CheckRegistry(ctx)})
+	}
 }
 
 func checkClickHouse(ctx context.Context, cfg clickhouse.Config, mirrors bool) checkedPart {

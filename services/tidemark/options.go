@@ -132,6 +132,7 @@ func newOptions() *options {
 	f = add(secretSettings)
 	f.StringVar(&o.source.password, "source-password", "", "")
 	f.StringVar(&o.clickhousePassword, "clickhouse-password", "", "")
+	f.StringVar(&o.formats.registryPassword, "schema-registry-password", "", "")
 	f.StringVar(&o.token, "api-token", "", "")
 	f.StringVar(&o.webhook, "webhook", "", "")
 	return o

@@ -1,0 +1,105 @@
+package capture
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/zap"
+
+	"github.com/tidemark-cdc/tidemark/sdk/consumer"
+	"github.com/tidemark-cdc/tidemark/sdk/format"
+	"github.com/tidemark-cdc/tidemark/sdk/format/avro"
+	"github.com/tidemark-cdc/tidemark/sdk/topic"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+)
+
+const avroFormat = "avro"
+
+func (f *Formats) hasAvro() bool {
+	return f.Default == avroFormat || slices.Contains(slices.Collect(maps.Values(f.ByDatabase)), avroFormat)
+}
+
+// pingRegistry fails if a registry is needed and cannot be used.
+func (f *Formats) pingRegistry(ctx context.Context) error {
+	if f.Registry == nil || !f.hasAvro() {
+		return nil
+	}
+	return f.Registry.Ping(ctx)
+}
+
+// CheckRegistry checks the schema registry, which must be set. It registers nothing.
+func (f *Formats) CheckRegistry(ctx context.Context) (found run.Findings) {
+	if !f.hasAvro() {
+		found.Warn("set format to avro, or to database=avro", "no database has the format avro, so the registry is not used")
+	}
+	found.Add(f.Registry.Ping(ctx))
+	return found
+}
+
+func newAvroEncoder(r *router) format.Encoder {
+	if r.cfg.Formats.Registry != nil {
+		return avro.NewEncoder(r.registerSchema)
+	}
+	return avro.NewEncoder(r.produceSchema)
+}
+
+func (r *router) registerSchema(ctx context.Context, dataTopic string, s *avro.Schema) ([]byte, error) {
+	id, err := r.cfg.Formats.Registry.Register(ctx, dataTopic, s, r.log)
+	return avro.ConfluentFrame(id), err
+}
+
+// avroSchemas is the keys of the Avro schemas in Kafka, or on their way there.
+type avroSchemas struct {
+	mu sync.Mutex
+	// keys is nil until the topic has been read.
+	keys map[string]bool
+}
+
+// produceSchema sends a schema as a definition is sent, so that flush waits for it too.
+func (r *router) produceSchema(ctx context.Context, _ string, s *avro.Schema) (frame []byte, err error) {
+	known, key := &r.avroSchemas, s.Key()
+	known.mu.Lock()
+	defer known.mu.Unlock()
+	if known.keys == nil {
+		if known.keys, err = r.readSchemaKeys(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if !known.keys[key] {
+		known.keys[key] = true
+		r.client.Produce(ctx, &kgo.Record{
+			Topic: r.cfg.Kafka.Namespace.Schemas(), Key: []byte(key), Value: s.JSON,
+			Headers: []kgo.RecordHeader{{Key: topic.HeaderFormat, Value: []byte(avro.SchemaFormat)}},
+		}, func(_ *kgo.Record, err error) {
+			if err != nil {
+				r.failure.Store(fmt.Errorf("the Avro schema %s: %w", s.Name, err))
+			}
+		})
+	}
+	return s.SingleObjectFrame(), nil
+}
+
+func (r *router) readSchemaKeys(ctx context.Context) (map[string]bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
+	defer cancel()
+	all, keys := consumer.Range{Topic: r.cfg.Kafka.Namespace.Schemas()}, map[string]bool{}
+	var err error
+	if all.Start, all.End, err = consumer.Bounds(ctx, r.client, all.Topic, 0); err != nil {
+		return nil, err
+	}
+	err = consumer.Scan(ctx, r.cfg.Kafka.Options(zap.NewNop()), all, func(record *kgo.Record) error {
+		if bytes.HasPrefix(record.Key, []byte(avro.KeyPrefix)) {
+			keys[string(record.Key)] = record.Value != nil
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return keys, nil
+}
