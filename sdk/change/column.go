@@ -64,6 +64,27 @@ type Column struct {
 	Charset   string   `json:"charset,omitempty"`
 	Labels    []string `json:"labels,omitempty"`
 	Invisible bool     `json:"invisible,omitempty"`
+	// Protection is set if the values are not MySQL's. The column is then text,
+	// whatever it is there.
+	Protection Protection `json:"protection,omitempty"`
+	// HashKey identifies the secret of a Hashed column. Only hashes with the same one can be compared.
+	HashKey string `json:"hashKey,omitempty"`
+}
+
+// Protection is what a column rule has capture do to a column.
+type Protection string
+
+// The protections. NULL stays NULL under the first two.
+const (
+	Hashed Protection = "hashed"
+	Masked Protection = "masked"
+	// Dropped is in no Column: the definition has only the name, in Dropped.
+	Dropped Protection = "dropped"
+)
+
+// ProtectedLike reports whether equal values in MySQL are protected alike in both columns.
+func (c Column) ProtectedLike(other Column) bool {
+	return c.Protection == other.Protection && c.HashKey == other.HashKey
 }
 
 // SQLType returns the type as a CREATE TABLE would give it, such as

@@ -38,6 +38,22 @@ type Definition struct {
 	Columns []Column `json:"columns"`
 	// Key lists the primary key's columns by index. It is empty without one.
 	Key []int `json:"key"`
+	// Dropped names the columns that MySQL has and a column rule leaves out.
+	Dropped []string `json:"dropped,omitempty"`
+}
+
+// Protections returns, by name, the columns whose values in MySQL the rows do not tell.
+func (d *Definition) Protections() map[string]Protection {
+	protections := map[string]Protection{}
+	for _, c := range d.Columns {
+		if c.Protection != "" {
+			protections[c.Name] = c.Protection
+		}
+	}
+	for _, name := range d.Dropped {
+		protections[name] = Dropped
+	}
+	return protections
 }
 
 // Version identifies a definition by its content. Notices have version zero.

@@ -595,9 +595,11 @@ func (x *Snapshot) GetKeyOrder() string {
 
 // KeyRange has bounds that only the snapshot reader understands.
 type KeyRange struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	After         []byte                 `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"`
-	UpTo          []byte                 `protobuf:"bytes,2,opt,name=up_to,json=upTo,proto3" json:"up_to,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	After []byte                 `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"`
+	UpTo  []byte                 `protobuf:"bytes,2,opt,name=up_to,json=upTo,proto3" json:"up_to,omitempty"`
+	// The bounds are encrypted under the hash key, as they may be values of a hashed column.
+	Sealed        bool `protobuf:"varint,3,opt,name=sealed,proto3" json:"sealed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -644,6 +646,13 @@ func (x *KeyRange) GetUpTo() []byte {
 		return x.UpTo
 	}
 	return nil
+}
+
+func (x *KeyRange) GetSealed() bool {
+	if x != nil {
+		return x.Sealed
+	}
+	return false
 }
 
 // SnapshotQueue is stored in the state topic, in pieces with the keys "snapshots/N".
@@ -775,10 +784,11 @@ const file_tidemark_v1_snapshot_proto_rawDesc = "" +
 	"\rSTATE_RUNNING\x10\x02\x12\x0e\n" +
 	"\n" +
 	"STATE_DONE\x10\x03\x12\x13\n" +
-	"\x0fSTATE_CANCELLED\x10\x04\"5\n" +
+	"\x0fSTATE_CANCELLED\x10\x04\"M\n" +
 	"\bKeyRange\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\fR\x05after\x12\x13\n" +
-	"\x05up_to\x18\x02 \x01(\fR\x04upTo\"\x90\x01\n" +
+	"\x05up_to\x18\x02 \x01(\fR\x04upTo\x12\x16\n" +
+	"\x06sealed\x18\x03 \x01(\bR\x06sealed\"\x90\x01\n" +
 	"\rSnapshotQueue\x123\n" +
 	"\tsnapshots\x18\x01 \x03(\v2\x15.tidemark.v1.SnapshotR\tsnapshots\x12\x18\n" +
 	"\ainclude\x18\x02 \x03(\tR\ainclude\x12\x18\n" +

@@ -65,7 +65,10 @@ type Checkpoint struct {
 	SnapshotQueue *Pieces           `protobuf:"bytes,18,opt,name=snapshot_queue,json=snapshotQueue,proto3" json:"snapshot_queue,omitempty"`
 	Snapshots     *SnapshotProgress `protobuf:"bytes,19,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
 	// The names that requests have added to the source's include patterns.
-	Added         []string `protobuf:"bytes,20,rep,name=added,proto3" json:"added,omitempty"`
+	Added []string `protobuf:"bytes,20,rep,name=added,proto3" json:"added,omitempty"`
+	// Where the state topic holds the column rules, and the names that they have
+	// followed their columns to. It outlasts an epoch.
+	ColumnRules   *Pieces `protobuf:"bytes,21,opt,name=column_rules,json=columnRules,proto3" json:"column_rules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -240,6 +243,13 @@ func (x *Checkpoint) GetAdded() []string {
 	return nil
 }
 
+func (x *Checkpoint) GetColumnRules() *Pieces {
+	if x != nil {
+		return x.ColumnRules
+	}
+	return nil
+}
+
 // SnapshotProgress is what has happened since the queue was stored.
 type SnapshotProgress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -364,7 +374,7 @@ func (x *Pieces) GetCount() int64 {
 	return 0
 }
 
-// Piece is a record with the key "catalog/N", "catalog-changes/N" or "snapshots/N".
+// Piece is a record with the key "catalog/N", "catalog-changes/N", "snapshots/N" or "column-rules/N".
 type Piece struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
@@ -848,7 +858,7 @@ var File_tidemark_v1_state_proto protoreflect.FileDescriptor
 
 const file_tidemark_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x17tidemark/v1/state.proto\x12\vtidemark.v1\x1a\x1atidemark/v1/snapshot.proto\"\xb8\x06\n" +
+	"\x17tidemark/v1/state.proto\x12\vtidemark.v1\x1a\x1atidemark/v1/snapshot.proto\"\xf0\x06\n" +
 	"\n" +
 	"Checkpoint\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x10\n" +
@@ -873,7 +883,8 @@ const file_tidemark_v1_state_proto_rawDesc = "" +
 	"\aretired\x18\x11 \x01(\x03R\aretired\x12:\n" +
 	"\x0esnapshot_queue\x18\x12 \x01(\v2\x13.tidemark.v1.PiecesR\rsnapshotQueue\x12;\n" +
 	"\tsnapshots\x18\x13 \x01(\v2\x1d.tidemark.v1.SnapshotProgressR\tsnapshots\x12\x14\n" +
-	"\x05added\x18\x14 \x03(\tR\x05addedB\x11\n" +
+	"\x05added\x18\x14 \x03(\tR\x05added\x126\n" +
+	"\fcolumn_rules\x18\x15 \x01(\v2\x13.tidemark.v1.PiecesR\vcolumnRulesB\x11\n" +
 	"\x0f_routing_offset\"\x96\x01\n" +
 	"\x10SnapshotProgress\x12\x14\n" +
 	"\x05taken\x18\x01 \x01(\rR\x05taken\x12/\n" +
@@ -965,13 +976,14 @@ var file_tidemark_v1_state_proto_depIdxs = []int32{
 	5,  // 5: tidemark.v1.Checkpoint.shadows:type_name -> tidemark.v1.ShadowTable
 	2,  // 6: tidemark.v1.Checkpoint.snapshot_queue:type_name -> tidemark.v1.Pieces
 	1,  // 7: tidemark.v1.Checkpoint.snapshots:type_name -> tidemark.v1.SnapshotProgress
-	10, // 8: tidemark.v1.SnapshotProgress.running:type_name -> tidemark.v1.Snapshot
-	9,  // 9: tidemark.v1.Routing.partitions:type_name -> tidemark.v1.Routing.PartitionsEntry
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	2,  // 8: tidemark.v1.Checkpoint.column_rules:type_name -> tidemark.v1.Pieces
+	10, // 9: tidemark.v1.SnapshotProgress.running:type_name -> tidemark.v1.Snapshot
+	9,  // 10: tidemark.v1.Routing.partitions:type_name -> tidemark.v1.Routing.PartitionsEntry
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_tidemark_v1_state_proto_init() }
