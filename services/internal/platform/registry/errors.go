@@ -15,11 +15,11 @@ import (
 )
 
 // ErrDown marks a failure that may pass without any change to the settings.
-var ErrDown = errors.New("the schema registry is not available")
+var ErrDown = errors.New("waiting for the registry")
 
 var errNoID = errors.New("the answer has no schema id")
 
-const checkURL = "set schema-registry to the root of a Confluent-compatible API, under which /subjects is"
+const checkURL = "set schema-registry to the root of a Confluent-compatible API, with https:// if it has TLS"
 
 func isIncompatible(err error) bool {
 	refusal, ok := errors.AsType[*sr.ResponseError](err)
@@ -31,11 +31,12 @@ func (c *Client) outcome(action string, err error) error {
 	if c.answering.Store(err == nil); err == nil {
 		return nil
 	}
-	problem := fmt.Sprintf("cannot %s at %s: %s", action, c.Address, c.quote(err))
-	if fix := remedy(err); fix != "" {
-		return run.Finding{Problem: "the schema registry " + problem, Fix: fix}
+	found := run.Finding{Problem: fmt.Sprintf("cannot %s in the schema registry at %s: %s", action, c.Address, c.quote(err)), Fix: remedy(err)}
+	if found.Fix != "" {
+		return found
 	}
-	return fmt.Errorf("%w: %w", ErrDown, run.Finding{Problem: problem, Fix: "start the registry, or correct the setting schema-registry"})
+	found.Fix = "start the registry, or correct the setting schema-registry"
+	return fmt.Errorf("%w: %w", ErrDown, found)
 }
 
 // remedy returns nothing where waiting may be enough.

@@ -20,10 +20,10 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 )
 
-const (
-	requestTimeout = 10 * time.Second
-	connections    = 16
-)
+// Parallel is how many requests are worth making at once.
+const Parallel = 16
+
+const requestTimeout = 10 * time.Second
 
 // Client is safe for concurrent use. It never changes a registry's rules.
 type Client struct {
@@ -59,7 +59,7 @@ func New(rawURL, password string) (*Client, error) {
 	u.User, u.Host = nil, strings.TrimSuffix(u.Host, ":"+port)
 
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConnsPerHost = connections
+	transport.MaxIdleConnsPerHost = Parallel
 	options := []sr.ClientOpt{sr.URLs(u.String()), sr.UserAgent("tidemark"), sr.HTTPClient(&http.Client{
 		Transport: transport, Timeout: requestTimeout,
 		// A redirect could turn a registration into a GET, or take the password elsewhere.
@@ -100,7 +100,7 @@ func (c *Client) Register(ctx context.Context, topic string, s *avro.Schema, log
 			subject = ownSubject
 			id, err = c.register(ctx, subject, s)
 		}
-		if err = c.outcome("register a schema under "+subject, err); err == nil {
+		if err = c.outcome("register the subject "+subject, err); err == nil {
 			c.ids.Store(ownSubject, id)
 		}
 		return id, err
