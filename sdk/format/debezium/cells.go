@@ -78,7 +78,10 @@ func encodingOf(c change.Column) encoding {
 	}
 }
 
-const sridSize = 4
+const (
+	sridSize     = 4
+	noExtensions = `,"extensions":null`
+)
 
 // cellWriter turns canonical text into Debezium's values.
 type cellWriter struct {
@@ -223,7 +226,10 @@ func appendGeometry(dst, stored []byte, point bool) []byte {
 		}
 	}
 	dst = appendBase64(append(dst, `"wkb":`...), stored)
-	return append(appendOptional(append(dst, `,"srid":`...), uint64(srid)), '}')
+	if dst = appendOptional(append(dst, `,"srid":`...), uint64(srid)); !point {
+		dst = append(dst, noExtensions...)
+	}
+	return append(dst, '}')
 }
 
 // appendOptional writes zero as null.

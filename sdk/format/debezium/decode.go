@@ -158,6 +158,7 @@ func (r *cellReader) appendGeometry(dst []byte) ([]byte, bool) {
 	if in.Expect(`,"srid":`); !in.Accept("null") {
 		binary.LittleEndian.PutUint32(stored, uint32(in.Uint(math.MaxUint32)))
 	}
+	in.Accept(noExtensions)
 	in.Expect("}")
 	return value.AppendBinary(dst, stored), ok
 }

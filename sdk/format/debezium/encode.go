@@ -23,8 +23,8 @@ var ops = [...]string{change.Insert: "c", change.Update: "u", change.Delete: "d"
 // layout is what all the records of a table share.
 type layout struct {
 	fields []field
-	// valueHead and keyHead have the schemas, if they are wanted, and tail closes them.
-	valueHead, keyHead, tail string
+	// The heads have the schemas, if they are wanted, and tail closes them.
+	valueHead, keyHead, primaryHead, tail string
 	// The rest are the parts of the source and of the key that have names in them.
 	connector, database, table, keyEnd string
 }
@@ -47,14 +47,15 @@ func (e *Encoder) layout(in *format.Input) *layout {
 		prefix := cmp.Or(e.cells.Prefix, in.Change.Source)
 		name := prefix + "." + t.Shard.Database + "." + t.Shard.Table
 		l := &layout{
-			fields: fieldsOf(t), keyEnd: quote(tableMember) + ":" + quote(name) + "}",
+			fields: fieldsOf(t), keyEnd: quote(tableMember) + ":" + quote(name),
 			connector: `,"source":{"version":"tidemark","connector":"mysql","name":` + quote(prefix) + `,"ts_ms":`,
 			database:  `,"db":` + quote(t.Shard.Database) + `,"sequence":null,"ts_us":`,
 			table:     `,"table":` + quote(t.Shard.Table) + `,"server_id":`,
 		}
 		if e.cells.Schemas {
-			key, value := e.cells.schemas(name, l.fields, t.Key)
-			l.keyHead, l.valueHead, l.tail = schemaHead+key+payloadHead, schemaHead+value+payloadHead, "}"
+			primary, key, value := e.cells.schemas(name, l.fields, t.Key)
+			l.primaryHead, l.keyHead = schemaHead+primary+payloadHead, schemaHead+key+payloadHead
+			l.valueHead, l.tail = schemaHead+value+payloadHead, "}"
 		}
 		return l
 	})
@@ -73,7 +74,11 @@ func (e *Encoder) Encode(_ context.Context, in *format.Input) ([]format.Record, 
 // EncodeKeyChange gives each half the key of the other.
 func (e *Encoder) EncodeKeyChange(_ context.Context, deleted, inserted *format.Input) ([]format.Record, error) {
 	old, created := e.fill(&e.halves[0], deleted), e.fill(&e.halves[1], inserted)
-	e.headers = [2]format.Header{{Key: "__debezium.newkey", Value: created.Key}, {Key: "__debezium.oldkey", Value: old.Key}}
+	l := e.layout(deleted)
+	e.headers = [2]format.Header{
+		{Key: "__debezium.newkey", Value: e.key(e.headers[0].Value, l, inserted.Change, l.primaryHead, "")},
+		{Key: "__debezium.oldkey", Value: e.key(e.headers[1].Value, l, deleted.Change, l.primaryHead, "")},
+	}
 	old.Headers, created.Headers = e.headers[:1], e.headers[1:]
 	e.records = append(e.withTombstone(e.records[:0], deleted, old), created)
 	return e.records, nil
@@ -84,7 +89,8 @@ func (e *Encoder) Stub(_ context.Context, in *format.Input, _ []byte) ([]format.
 	l, r := e.layout(in), &e.halves[0]
 	r.Value = append(append(r.Value[:0], l.valueHead...), `{"before":null,"after":null`...)
 	r.Value = appendEnd(append(appendSource(r.Value, l, in.Change), stubOp...), l, in.Built)
-	e.records = e.withTombstone(e.records[:0], in, format.Record{GSN: in.Change.GSN, Key: e.key(r, l, in.Change), Value: r.Value})
+	r.Key = e.key(r.Key, l, in.Change, l.keyHead, l.keyEnd)
+	e.records = e.withTombstone(e.records[:0], in, format.Record{GSN: in.Change.GSN, Key: r.Key, Value: r.Value})
 	return e.records, nil
 }
 
@@ -105,15 +111,16 @@ func (e *Encoder) fill(r *format.Record, in *format.Input) format.Record {
 		dst = append(dst, partialPrefix...)
 	}
 	r.Value, r.Details = appendEnd(append(dst, ops[c.Op]...), l, in.Built), e.details.Append(r.Details[:0], c)
-	return format.Record{GSN: c.GSN, Key: e.key(r, l, c), Value: r.Value, Details: r.Details}
+	r.GSN, r.Key = c.GSN, e.key(r.Key, l, c, l.keyHead, l.keyEnd)
+	return *r
 }
 
 // key returns nil for a table without one, and where the log left part of it out.
-func (e *Encoder) key(r *format.Record, l *layout, c *change.Change) []byte {
+func (e *Encoder) key(room []byte, l *layout, c *change.Change, head, lastMember string) []byte {
 	if len(c.Table.Key) == 0 {
 		return nil
 	}
-	dst := append(append(r.Key[:0], l.keyHead...), '{')
+	dst := append(append(room[:0], head...), '{')
 	for _, column := range c.Table.Key {
 		row := c.KeyRow(column)
 		if row == nil {
@@ -122,8 +129,7 @@ func (e *Encoder) key(r *format.Record, l *layout, c *change.Change) []byte {
 		dst, _ = e.appendCell(append(dst, c.Table.Member(column)...), l, row, column)
 		dst = append(dst, ',')
 	}
-	r.Key = append(append(dst, l.keyEnd...), l.tail...)
-	return r.Key
+	return append(jsontext.Close(append(dst, lastMember...), '}'), l.tail...)
 }
 
 func (e *Encoder) appendRow(dst []byte, l *layout, c *change.Change, row *change.Row) []byte {

@@ -12,10 +12,13 @@ import (
 type schema struct {
 	Type       string            `json:"type"`
 	Items      *schema           `json:"items,omitempty"`
+	Keys       *schema           `json:"keys,omitempty"`
+	Values     *schema           `json:"values,omitempty"`
 	Fields     []schema          `json:"fields,omitempty"`
 	Optional   bool              `json:"optional"`
 	Name       string            `json:"name,omitempty"`
 	Version    int               `json:"version,omitempty"`
+	Doc        string            `json:"doc,omitempty"`
 	Parameters map[string]string `json:"parameters,omitempty"`
 	Default    string            `json:"default,omitempty"`
 	Field      string            `json:"field,omitempty"`
@@ -48,8 +51,8 @@ var (
 	}}
 )
 
-// schemas returns those of a table's keys and values.
-func (o Options) schemas(name string, fields []field, key []int) (keySchema, valueSchema string) {
+// schemas returns those of a table's primary key, of its records' keys and of their values.
+func (o Options) schemas(name string, fields []field, key []int) (primary, keySchema, valueSchema string) {
 	before := schema{Type: "struct", Optional: true, Name: name + ".Value", Field: "before"}
 	for i := range fields {
 		s := o.schemaOf(&fields[i])
@@ -61,18 +64,22 @@ func (o Options) schemas(name string, fields []field, key []int) (keySchema, val
 	for _, column := range key {
 		keys.Fields = append(keys.Fields, before.Fields[column])
 	}
+	primary = keys.json()
 	keys.Fields = append(keys.Fields, required(tableMember, "string"))
 	envelope := schema{Type: "struct", Name: name + ".Envelope", Version: 2, Fields: []schema{
 		before, after, sourceSchema, transactionSchema, required("op", "string"), optional("ts_ms", "int64"), optional("ts_us", "int64"), optional("ts_ns", "int64"),
 	}}
-	keyText, _ := json.Marshal(keys) // nothing in a schema can fail to be encoded
-	valueText, _ := json.Marshal(envelope)
-	return string(keyText), string(valueText)
+	return primary, keys.json(), envelope.json()
+}
+
+func (s schema) json() string {
+	text, _ := json.Marshal(s) // nothing in it can fail to be encoded
+	return string(text)
 }
 
 // integerTypes has the type of a signed and of an unsigned column.
 var integerTypes = map[change.Type][2]string{
-	change.TinyInt: {"int16", "int16"}, change.SmallInt: {"int16", "int32"}, change.MediumInt: {"int32", "int32"},
+	change.TinyInt: {"int8", "int16"}, change.SmallInt: {"int16", "int32"}, change.MediumInt: {"int32", "int32"},
 	change.Int: {"int32", "int64"}, change.BigInt: {"int64", "int64"},
 }
 
@@ -82,10 +89,11 @@ var plainSchemas = map[encoding]schema{
 	asMillis: logical("int64", "io.debezium.time.Timestamp"), asMicros: logical("int64", "io.debezium.time.MicroTimestamp"),
 	asZoned: logical("string", "io.debezium.time.ZonedTimestamp"), asDuration: logical("int64", "io.debezium.time.MicroTime"),
 	asVector: {Type: "array", Name: "io.debezium.data.FloatVector", Version: 1, Items: &schema{Type: "float"}},
-	asGeometry: {Type: "struct", Name: "io.debezium.data.geometry.Geometry", Version: 1, Fields: []schema{
+	asGeometry: {Type: "struct", Name: "io.debezium.data.geometry.Geometry", Version: 2, Doc: "Geometry", Fields: []schema{
 		required("wkb", "bytes"), optional("srid", "int32"),
+		{Type: "map", Keys: &schema{Type: "string"}, Values: &schema{Type: "string"}, Optional: true, Field: "extensions"},
 	}},
-	asPoint: {Type: "struct", Name: "io.debezium.data.geometry.Point", Version: 1, Fields: []schema{
+	asPoint: {Type: "struct", Name: "io.debezium.data.geometry.Point", Version: 1, Doc: "Geometry (POINT)", Fields: []schema{
 		required("x", "double"), required("y", "double"), optional("wkb", "bytes"), optional("srid", "int32"),
 	}},
 }
@@ -97,7 +105,7 @@ func (o Options) schemaOf(f *field) schema {
 	}
 	switch {
 	case f.encoding == asBigUnsigned && o.PreciseUnsigned:
-		return logical("bytes", decimal, "scale", "0")
+		return logical("bytes", decimal, "scale", "0", "connect.decimal.precision", "20")
 	case f.encoding == asInteger || f.encoding == asBigUnsigned:
 		if f.Unsigned {
 			return schema{Type: integerTypes[f.Type][1]}

@@ -67,7 +67,7 @@ func (r *report) print(out io.Writer) {
 	}
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	defer w.Flush()
-	fmt.Fprintf(w, "\n%d cores shared by all; Apache Kafka %s; Debezium %s\n", runtime.NumCPU(), testbed.KafkaVersion, debeziumVersion)
+	fmt.Fprintf(w, "\n%d cores shared by all; Apache Kafka %s; Debezium %s\n", runtime.NumCPU(), testbed.KafkaVersion, testbed.DebeziumVersion)
 	for _, d := range r.drained {
 		d.print(w)
 	}
