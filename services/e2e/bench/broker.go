@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-cdc/tidemark/sdk/topic"
 	"github.com/tidemark-cdc/tidemark/services/e2e/testbed"
 )
 
@@ -140,7 +141,7 @@ func endOffsetsRequest(ctx context.Context, broker *kgo.Broker, topics []string)
 	return request, nil
 }
 
-// expectRecords reads the topics to their ends and counts the committed records.
+// expectRecords reads the topics to their ends and counts the committed records, but for companions.
 func (b *broker) expectRecords(ctx context.Context, want int64, topics ...string) error {
 	offsets, err := b.endOffsets(topics...)(ctx)
 	if err != nil {
@@ -170,7 +171,7 @@ func (b *broker) expectRecords(ctx context.Context, want int64, topics ...string
 			p := partition{r.Topic, r.Partition}
 			passed += r.Offset + 1 - next[p]
 			next[p] = r.Offset + 1
-			if !r.Attrs.IsControl() {
+			if !r.Attrs.IsControl() && string(topic.Header(r, topic.HeaderFormat)) != topic.CompanionFormat {
 				records++
 			}
 		})

@@ -100,8 +100,8 @@ func parseFlags() options {
 	choiceFlag(&o.workloads, "workloads", "what to measure", oltp, bulk, snapshot, latency, sortKey, readiness, importing)
 	choiceFlag(&o.sides, "sides", "who drains the binlogs (minimal is capture of the same load logged with minimal metadata; "+
 		"history is capture and loader into ClickHouse; mirror adds mirrors; storage weighs history after recompression; "+
-		"the snapshot has only the first three)",
-		rawSide, debeziumSide, captureSide, minimalSide, historySide, mirrorSide, storageSide)
+		"a format's name is capture in that format; the snapshot has only the first three)",
+		append([]string{rawSide, debeziumSide, captureSide, minimalSide, historySide, mirrorSide, storageSide}, formatSides...)...)
 	flag.IntVar(&o.runs, "runs", 3, "runs of each side, of which the median is reported")
 	flag.Float64Var(&o.scale, "scale", 1, "size of the binlogs: 1 is 1M OLTP changes and 2M bulk rows")
 	flag.BoolVar(&o.cache, "cache", true, "keep generated binlogs in the user's cache folder, and reuse them")
@@ -201,7 +201,7 @@ func (b *bench) measure(ctx context.Context, workload string) error {
 			}
 			log.Printf("%s, %s, run %d of %d: %.0f changes/s", workload, side, run+1, b.runs, r.rate)
 			b.report.add(source.binlog, side, r)
-			if run == b.runs-1 && b.profileDir != "" && (side == captureSide || side == historySide || side == mirrorSide) {
+			if run == b.runs-1 && b.profileDir != "" && (side == captureSide || side == historySide || side == mirrorSide || slices.Contains(formatSides, side)) {
 				if _, err := b.drain(ctx, source, side, r.withStartUp); err != nil {
 					return err
 				}
@@ -236,7 +236,12 @@ func (b *bench) drain(ctx context.Context, source *source, side string, profileF
 	}
 	err = b.inTrial(ctx, source, func(t *trial) error {
 		t.profileFor = profileFor
-		if r, err = drainers[side](ctx, t); err != nil {
+		if slices.Contains(formatSides, side) {
+			r, err = drainInFormat(ctx, t, side)
+		} else {
+			r, err = drainers[side](ctx, t)
+		}
+		if err != nil {
 			return fmt.Errorf("%s: %w", side, err)
 		}
 		return nil

@@ -98,7 +98,7 @@ func (d *drained) print(w io.Writer) {
 	}
 	fmt.Fprintf(w, "\n%s: %s. Medians, %s.\n", d.binlog.Workload, size, timed)
 	fmt.Fprint(w, "side\truns\tchanges/s\trange\t2nd half to Kafka\tseconds\twith start-up\tCPU seconds\tpeak MiB\n")
-	for _, side := range []string{rawSide, debeziumSide, captureSide, minimalSide, historySide, mirrorSide, printingSide, importSide} {
+	for _, side := range append([]string{rawSide, debeziumSide, captureSide, minimalSide, historySide, mirrorSide, printingSide, importSide}, formatSides...) {
 		rs := d.sides[side]
 		if len(rs) == 0 {
 			continue
@@ -138,6 +138,9 @@ func (d *drained) printTargets(w io.Writer) {
 	compare("history over Debezium", historySide, debeziumSide, 4)
 	compare("mirrors over history alone", mirrorSide, historySide, 0.5)
 	compare("capture with minimal over full metadata", minimalSide, captureSide, 0.9)
+	for _, side := range formatSides {
+		compare(side+" over canal-json", side, captureSide, formatTarget(side))
+	}
 	compare("tidemark import over mysqlbinlog -v", importSide, printingSide, 1.5)
 	if rs := d.sides[captureSide]; len(rs) > 0 {
 		peak := rs.peak("capture")

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -28,6 +29,7 @@ type pipeline struct {
 	*trial
 
 	capture, loader, quality *testbed.Service
+	captureArgs              []string
 	clickHouse               *testbed.ClickHouse
 	// mirrors is nil unless the loader keeps them.
 	mirrors *mirror.Store
@@ -71,7 +73,7 @@ func (p *pipeline) startCapture() (err error) {
 	if p.source.isSnapshot() {
 		start = "snapshot"
 	}
-	p.capture, err = p.start("capture", "--source", p.source.SourceURL(), "--include", database+".*", "--start", start)
+	p.capture, err = p.start("capture", append(p.captureArgs, "--source", p.source.SourceURL(), "--include", database+".*", "--start", start)...)
 	return err
 }
 
@@ -99,7 +101,7 @@ func (p *pipeline) drain(ctx context.Context) (result, error) {
 	}
 	clock.watch("capture", p.capture.Process)
 	stages := []gauge{counter(p.capture, "tidemark_capture_changes_total")}
-	profiled := map[string]*testbed.Service{"capture": p.capture}
+	profiled := map[string]*testbed.Service{strings.Join(append([]string{"capture"}, p.captureArgs...), ""): p.capture}
 	if p.loader != nil {
 		clock.watch("loader", p.loader.Process)
 		clock.pids["clickhouse"] = p.clickHouse.PID()

@@ -70,7 +70,7 @@ func (p *pipe) expectAudited(table string) {
 	if incidents := j.command(0, "incidents", "--json"); strings.Contains(incidents, `"history"`) {
 		p.t.Errorf("the audit found %s", incidents)
 	}
-	j.service.Kill()
+	j.Kill()
 }
 
 func TestEveryFormatGivesTheSameHistory(t *testing.T) {
@@ -84,7 +84,7 @@ func TestEveryFormatGivesTheSameHistory(t *testing.T) {
 	for _, name := range slices.Sorted(maps.Keys(cases)) {
 		p.runCase(cases[name])
 	}
-	p.exec(strings.Join(oracle.RandomWorkload(6, p.name), ";\n"))
+	p.exec(strings.Join(oracle.RandomWorkload(6, p.caseDatabase("random")), ";\n"))
 	p.exec(chainedAES + `SET binlog_rows_query_log_events = ON; CREATE TABLE large (id INT PRIMARY KEY, v LONGBLOB, w LONGTEXT);
 		INSERT INTO large VALUES (1, 'small', NULL), (2, ` + noise(1<<20) + `, NULL), (3, NULL, REPEAT('x', 1100000)), (4, REPEAT(x'00', 300000), NULL);
 		UPDATE large SET id = id + 10; UPDATE large SET id = 21, v = ` + noise(1<<20) + ` WHERE id = 11; UPDATE large SET id = 22, v = NULL WHERE id = 12;
