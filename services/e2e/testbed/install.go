@@ -14,7 +14,7 @@ import (
 )
 
 // ErrNoJava means that a Java program cannot be installed or run here.
-var ErrNoJava = errors.New("needs Java 17 or later and Maven on PATH (on Debian: apt-get install default-jre-headless maven)")
+var ErrNoJava = errors.New("needs a JDK, 17 or later, and Maven on PATH (on Debian: apt-get install default-jdk-headless maven)")
 
 func notify(format string, args ...any) {
 	fmt.Fprintf(os.Stderr, "testbed: "+format+"\n", args...)
