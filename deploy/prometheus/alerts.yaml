@@ -101,6 +101,25 @@ groups:
         annotations:
           summary: The loader could not load some records. Query the view rejects.
 
+      - alert: TidemarkSubscriptionStopped
+        expr: max by (subscription) (tidemark_notify_stopped) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: An instance of notify has stopped delivering subscription {{ $labels.subscription }}. Its log gives the remedy.
+
+      - alert: TidemarkReceiverFailing
+        expr: time() - min by (subscription) (tidemark_notify_failing_since_timestamp_seconds) > 300
+        labels: {severity: warning}
+        annotations:
+          summary: Subscription {{ $labels.subscription }} has delivered nothing for 5 minutes of trying. Notify's log says why.
+
+      - alert: TidemarkDeadLetters
+        expr: max by (subscription) (tidemark_quality_dead_letters) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Subscription {{ $labels.subscription }} has {{ $value }} dead letters. Run tidemark notify dead-letters {{ $labels.subscription }}.
+
       - alert: TidemarkClockAhead
         expr: increase(tidemark_capture_clock_alarms_total[15m]) > 0
         labels: {severity: warning}

@@ -19,7 +19,7 @@ const DefaultNamespace Namespace = "cdc"
 var (
 	// Dots are left out: Kafka refuses names that differ only in '.' and '_'.
 	illegal  = regexp.MustCompile(`[^A-Za-z0-9_-]`)
-	reserved = regexp.MustCompile(`-(notices|overflow|ledger|state|schemas|control)$`)
+	reserved = regexp.MustCompile(`-(notices|overflow|ledger|state|schemas|control|dead-letters)$`)
 )
 
 // CheckName accepts what can stand as one part of a topic's name.
@@ -68,6 +68,16 @@ func (n Namespace) Schemas() string { return string(n) + "-schemas" }
 
 // Control returns the topic of operators' requests about sources.
 func (n Namespace) Control() string { return string(n) + "-control" }
+
+// DeadLetters returns the topic of what a subscription has passed without delivering.
+func (n Namespace) DeadLetters(subscription string) string {
+	return string(n) + "-dead-letters." + subscription
+}
+
+// NotifyGroup returns the consumer group of a subscription.
+func (n Namespace) NotifyGroup(subscription string) string {
+	return string(n) + "-notify." + subscription
+}
 
 // TransactionalID returns the id by which a source's captures fence each other.
 func (n Namespace) TransactionalID(source string) string { return string(n) + "-capture." + source }

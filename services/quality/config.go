@@ -2,6 +2,7 @@ package quality
 
 import (
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -31,8 +32,8 @@ type Config struct {
 	MaxDelay time.Duration
 	// RecheckShare is the part of the time spent checking old ranges again.
 	RecheckShare float64
-	// Webhook is a URL that is told of incidents. It may hold a secret.
-	Webhook string
+	// Webhook is told of incidents, unless it is nil. It may hold a secret.
+	Webhook *url.URL
 	// Token, when set, must come with every request.
 	Token string
 }
@@ -42,6 +43,8 @@ func (c Config) ACLs() []kafka.ACL {
 	namespace := c.Kafka.Namespace
 	acls := append(c.Kafka.ChangeTopics(service, "Read"),
 		kafka.ACL{Service: service, Resource: "topic", Pattern: "prefixed", Name: namespace.Ledger(""), Operations: []string{"Read"}},
+		kafka.ACL{Service: service, Resource: "topic", Pattern: "prefixed", Name: namespace.DeadLetters(""), Operations: []string{"Read"}},
+		kafka.ACL{Service: service, Resource: "group", Pattern: "prefixed", Name: namespace.NotifyGroup(""), Operations: []string{"Describe"}},
 		kafka.Literal(service, "topic", namespace.Schemas(), "Read"), kafka.Literal(service, "topic", namespace.Control(), "Read", "Write"))
 	for _, group := range slices.Concat([]string{namespace.LoaderGroup()}, c.Groups) {
 		acls = append(acls, kafka.Literal(service, "group", group, "Describe"))

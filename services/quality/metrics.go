@@ -27,6 +27,7 @@ var (
 	pausedMetric       = describe("source_paused", "1 while an operator has the source paused.", "source")
 	expiryMetric       = describe("log_expiry_timestamp_seconds", "The soonest that MySQL may purge a log that capture has yet to read; +Inf if never or unknown.", "source")
 	retentionMetric    = describe("log_retention_seconds", "How long MySQL keeps a log after its last write; 0 if for ever or unknown.", "source")
+	lettersMetric      = describe("dead_letters", "Dead letters that are neither redelivered nor acknowledged.", "subscription")
 	driftMetric        = describe("drifted_tables", "Logical tables whose shards differ in their columns or key.")
 )
 
@@ -39,7 +40,7 @@ type collector struct{ q *quality }
 func (collector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		watermarkMetric, changesMetric, incidentsMetric, problemsMetric, pausedMetric, expiryMetric, retentionMetric, driftMetric,
-		healingMetric, healingSinceMetric, snapshotsMetric, heldUpMetric, rowsMetric, estimateMetric, leftMetric, mirrorsMetric,
+		healingMetric, healingSinceMetric, snapshotsMetric, heldUpMetric, rowsMetric, estimateMetric, leftMetric, mirrorsMetric, lettersMetric,
 	} {
 		out <- desc
 	}
@@ -64,6 +65,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		collectSource(out, s)
 		collectSnapshots(out, s.GetSource(), snapshots)
 		collectHealing(out, s.GetSource(), healing)
+	}
+	for _, s := range subscriptionStatuses(stages) {
+		out <- prometheus.MustNewConstMetric(lettersMetric, prometheus.GaugeValue, float64(s.GetDeadLetters()), s.GetName())
 	}
 	held := map[string]float64{CodeWaiting: 0, CodeNeedsOperator: 0}
 	for _, m := range mirrors {

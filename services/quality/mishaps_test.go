@@ -190,7 +190,7 @@ func TestAnAcknowledgedIncidentThatGrowsWithdrawsNoAnswer(t *testing.T) {
 	i.State, i.Standing, i.Opened = stateAcknowledged, "db.t", timestamp(10)
 	c.store(i)
 	// The scene has no journal, so the hook must not look for answers to withdraw.
-	hook := &webhook{q: c.quality, delivered: map[string]bool{"10/10/incident.open": true, "10/10/incident.acknowledged": true}}
+	hook := &announcer{q: c.quality, delivered: map[string]bool{"10/10/incident.open": true, "10/10/incident.acknowledged": true}}
 	if err := hook.step(t.Context()); err != nil || len(hook.delivered) != 2 {
 		t.Errorf("the events are %v, %v", hook.delivered, err)
 	}

@@ -103,7 +103,7 @@ func (q *quality) named(ctx context.Context, ids []string) ([]*tidemarkv1.Incide
 	named := make([]*tidemarkv1.Incident, len(ids))
 	for n, id := range ids {
 		if named[n] = byID[id]; named[n] == nil {
-			return nil, connect.NewError(connect.CodeNotFound, fmt.Errorf("id: there is no incident %.40q; `tidemark incidents` lists them", id))
+			return nil, connect.NewError(connect.CodeNotFound, fmt.Errorf("id: there is no incident %.40q; `tidemark incidents` lists them, and `tidemark notify acknowledge` takes dead letters", id))
 		}
 	}
 	return named, nil

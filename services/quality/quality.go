@@ -68,6 +68,7 @@ type quality struct {
 	expiry                  expiry
 	mirrors                 mirrors
 	verified                map[change.Name]*tidemarkv1.Verification
+	subscriptions           map[string]*watchedSubscription
 	problems                map[string]error
 	scopes                  scopeCache
 }
@@ -165,8 +166,8 @@ func (q *quality) start(ctx context.Context) error {
 	if q.cfg.RecheckShare > 0 {
 		q.repeat(ctx, "check old ranges", time.Second, (&rechecker{q: q}).step)
 	}
-	if q.cfg.Webhook != "" {
-		q.repeat(ctx, "call the webhook", time.Second, newWebhook(q).step)
+	if q.cfg.Webhook != nil {
+		q.repeat(ctx, "call the webhook", time.Second, newAnnouncer(q).step)
 	}
 	q.telemetry.Register(collector{q})
 	q.telemetry.Register(verifyCollector{q})
@@ -226,6 +227,7 @@ func (q *quality) discover(lasting, ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	q.noteSubscriptions(topics)
 	var names []string
 	if q.discovered.IsZero() {
 		if names, err = q.journal.Sources(ctx); err != nil {

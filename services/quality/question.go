@@ -11,6 +11,7 @@ import (
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/topic"
 )
 
 const (
@@ -39,8 +40,9 @@ func parseQuestion(r *tidemarkv1.ReadyRequest) (qn question, err error) {
 		}
 	}
 	group, isGroup := strings.CutPrefix(qn.stage, groupPrefix)
-	if isGroup && (group == "" || len(group) > maxNameBytes) || !isGroup && !slices.Contains([]string{stageHistory, stageMirror, stageKafka, stageCapture}, qn.stage) {
-		return qn, fmt.Errorf("stage: %.40q must be history, mirror, kafka, capture or group:NAME", qn.stage)
+	name, isNotify := strings.CutPrefix(qn.stage, notifyPrefix)
+	if isNotify = isNotify && topic.CheckName(name) == nil; isGroup && (group == "" || len(group) > maxNameBytes) || !isGroup && !isNotify && !slices.Contains([]string{stageHistory, stageMirror, stageKafka, stageCapture}, qn.stage) {
+		return qn, fmt.Errorf("stage: %.40q must be history, mirror, kafka, capture, group:NAME or notify:NAME", qn.stage)
 	}
 	if qn.wait, err = time.ParseDuration(cmp.Or(r.GetWait(), "0")); err != nil || qn.wait < 0 || qn.wait > MaxWait {
 		return qn, fmt.Errorf("wait: %.40q must be a time of at most %s with its unit, such as 60s", r.GetWait(), MaxWait)

@@ -61,13 +61,15 @@ func (q *quality) Ready(ctx context.Context, request *tidemarkv1.ReadyRequest) (
 type verdict struct {
 	question
 	stage stage
-	// starts is where partitions begin, for the stage kafka.
+	// starts is where partitions begin, for the stage kafka, or where they did for a subscription.
 	starts    offsets
 	answer    *tidemarkv1.ReadyResponse
 	watermark change.Micros
 	from      change.Micros
 	bySource  map[*source]change.Micros
 	unproved  []stretch
+	// letters has the dead letters that are listed.
+	letters map[*tidemarkv1.DeadLetter]bool
 }
 
 func (v *verdict) object(code, source, format string, args ...any) {
@@ -91,6 +93,8 @@ func (q *quality) answer(ctx context.Context, qn question) (*tidemarkv1.ReadyRes
 	}
 	if v.stage = q.stage(ctx, qn.stage); qn.stage == stageKafka {
 		v.starts, v.stage.err = q.offsets.starts(ctx, q.topicsOf(qn.tables))
+	} else if v.stage.subscription != nil {
+		v.starts, v.letters = v.stage.starts(), map[*tidemarkv1.DeadLetter]bool{}
 	}
 	q.mu.RLock()
 	defer q.mu.RUnlock()
@@ -164,6 +168,8 @@ func (q *quality) judge(v *verdict, sc *scope) {
 	needed := v.until + microsIn(sc.window)
 	if v.stage.name == stageMirror {
 		q.judgeMirrors(v, sc)
+	} else if v.stage.subscription != nil {
+		v.judgeSubscription(sc)
 	}
 	for _, f := range sc.feeds {
 		s := f.source
@@ -180,8 +186,12 @@ func (q *quality) judge(v *verdict, sc *scope) {
 			continue
 		}
 		q.judgeCoverage(v, sc, f, needed)
+		copied := q.judgeSnapshots(v, sc, f, needed)
 		// An incident is stored before any watermark passes it, and none moves under the lock.
-		q.judgeIncidents(v, sc, f, needed, q.judgeSnapshots(v, sc, f, needed))
+		q.judgeIncidents(v, sc, f, needed, copied)
+		if v.stage.subscription != nil {
+			v.judgeLetters(sc, f, max(needed, copied))
+		}
 		if watermark < needed {
 			v.object(CodeWaiting, s.name, "%s", v.lag(sc, s, watermark, needed))
 		}
@@ -212,8 +222,9 @@ func (q *quality) judgeCoverage(v *verdict, sc *scope, f feed, needed change.Mic
 	if v.stage.name == stageHistory {
 		expired = q.expiry.upTo(s.name, sc.keeps)
 	} else if v.stage.name != stageCapture && v.stage.name != stageMirror {
+		topics := v.stage.topicsOf(f)
 		for p, marks := range s.marks {
-			if slices.Contains(f.topics, p.topic) { // a group has no starts: it keeps what it has read
+			if slices.Contains(topics, p.topic) { // a group has no starts: it keeps what it has read
 				expired = max(expired, change.Micros(marks.GetDroppedUpTo()), deletedUpTo(marks, v.starts[p]))
 			}
 		}

@@ -33,7 +33,8 @@ type feed struct {
 	source *source
 	// The source captured all the tables from since, and until before end.
 	since, end change.Micros
-	topics     []string
+	// topics have the tables' rows, and notices what is said about them.
+	topics, notices []string
 }
 
 // scopeCache is cleared under the service's write lock, and filled under its read lock.
@@ -133,7 +134,8 @@ func (q *quality) feed(s *source, pattern change.Pattern, tables []change.Name) 
 	}
 	// What it will select when it next starts, or selects in entries not yet read, counts too.
 	feeds := s.periods[len(s.periods)-1].filter.MayFeed(probe) || listed && configured.MayFeed(probe) || s.unheard()
-	topics, live, ended := map[string]bool{}, false, forever
+	namespace := q.cfg.Kafka.Namespace
+	topics, notices, live, ended := map[string]bool{}, map[string]bool{namespace.Notices(""): true}, false, forever
 	for _, name := range tables {
 		since, end, ever := s.coverage(name)
 		if !ever || s.published.tables[name] == nil {
@@ -142,13 +144,14 @@ func (q *quality) feed(s *source, pattern change.Pattern, tables []change.Name) 
 		feeds, live, ended = true, live || end == forever, min(ended, end)
 		f.since = max(f.since, since)
 		for _, p := range s.periods {
-			topics[q.cfg.Kafka.Namespace.Data(cmp.Or(p.GetSelection().GetTopicNames()[name.Database], name.Database))] = true
+			database := cmp.Or(p.GetSelection().GetTopicNames()[name.Database], name.Database)
+			topics[namespace.Data(database)], notices[namespace.Notices(database)] = true, true
 		}
 	}
 	// A pattern stands for the tables that are still captured, if any are.
 	if !live {
 		f.end = ended
 	}
-	f.topics = slices.Sorted(maps.Keys(topics))
+	f.topics, f.notices = slices.Sorted(maps.Keys(topics)), slices.Sorted(maps.Keys(notices))
 	return f, feeds
 }

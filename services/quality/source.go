@@ -23,6 +23,7 @@ const (
 	stageHistory = "history"
 	stageMirror  = "mirror"
 	groupPrefix  = "group:"
+	notifyPrefix = "notify:"
 )
 
 // source is what quality knows of one source. Each follower changes only its own

@@ -8,6 +8,7 @@ import (
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/subscription"
 )
 
 // stage is a stage at one moment. Its methods need the service's lock.
@@ -17,11 +18,16 @@ type stage struct {
 	committed offsets
 	err       error
 	mirrors   *mirrors
+	// subscription is set if the group is that of one of notify's.
+	subscription *subscription.State
 }
 
 var builtInStages = []stage{{name: stageSource}, {name: stageCapture}, {name: stageKafka}, {name: stageHistory}}
 
 func (q *quality) stage(ctx context.Context, name string) stage {
+	if subscription, ok := strings.CutPrefix(name, notifyPrefix); ok {
+		return q.subscriptionStage(ctx, subscription)
+	}
 	st := stage{name: name, mirrors: &q.mirrors}
 	if group, ok := strings.CutPrefix(name, groupPrefix); ok {
 		st.committed, st.err = q.offsets.committed(ctx, group)
@@ -39,7 +45,7 @@ func (q *quality) watchedStages(ctx context.Context) []stage {
 	for _, group := range q.cfg.Groups {
 		stages = append(stages, q.stage(ctx, groupPrefix+group))
 	}
-	return stages
+	return append(stages, q.subscriptionStages(ctx)...)
 }
 
 // watermark returns the time up to which a source's changes have reached the
@@ -57,7 +63,11 @@ func (st stage) watermark(s *source, topics []string) change.Micros {
 	case stageMirror:
 		return st.mirrors.watermark(s)
 	}
-	if topics == nil {
+	if topics == nil && st.subscription != nil { // it reads them all
+		for p := range s.marks {
+			topics = append(topics, p.topic)
+		}
+	} else if topics == nil {
 		if len(st.committed) == 0 {
 			return 0
 		}
@@ -84,7 +94,16 @@ func (st stage) watermarkOf(f feed, tables []change.Name) change.Micros {
 	if st.name == stageMirror {
 		return st.mirrors.watermarkOf(f.source, tables)
 	}
-	return st.watermark(f.source, append([]string{}, f.topics...))
+	return st.watermark(f.source, st.topicsOf(f))
+}
+
+// topicsOf returns those of a feed on which the stage is judged. It is never nil.
+func (st stage) topicsOf(f feed) []string {
+	topics := append([]string{}, f.topics...)
+	if st.subscription != nil {
+		return append(topics, f.notices...)
+	}
+	return topics
 }
 
 // has reports whether a table's changes up to a point have reached the stage. The
@@ -100,7 +119,7 @@ func (st stage) has(f feed, name change.Name, point *tidemarkv1.Point) bool {
 	case stageHistory, stageMirror:
 		return !at(s.loaded.checkpoint).before(at(point)) && (st.name == stageHistory || st.mirrors.byName[name] == nil || st.mirrors.caughtUp(s, name, point))
 	default:
-		return st.consumed(s, f.topics) >= change.Micros(point.GetTime())
+		return st.consumed(s, st.topicsOf(f)) >= change.Micros(point.GetTime())
 	}
 }
 
@@ -129,7 +148,7 @@ func (st stage) status(s *source, watermark change.Micros, table *change.Name) *
 		counted = &s.loaded
 	}
 	switch {
-	case strings.HasPrefix(st.name, groupPrefix), st.name == stageMirror: // positions give no count
+	case strings.HasPrefix(st.name, groupPrefix), st.name == stageMirror, st.subscription != nil: // positions give no count
 	case table != nil:
 		status.Changes = counted.tables[*table].GetChanges()
 	default:

@@ -26,7 +26,7 @@ func (q *quality) Status(ctx context.Context, request *tidemarkv1.StatusRequest)
 	stages := q.watchedStages(ctx)
 	q.mu.RLock()
 	defer q.mu.RUnlock()
-	status := &tidemarkv1.StatusResponse{Stages: q.stageStatuses(stages), Incidents: q.incidents.open(nil)}
+	status := &tidemarkv1.StatusResponse{Stages: q.stageStatuses(stages), Incidents: q.incidents.open(nil), Subscriptions: subscriptionStatuses(stages)}
 	drifts := q.schemaDrifts()
 	status.Sources, status.SchemaDrifts, status.DriftedTables = q.sourceStatuses(), drifts[:min(len(drifts), maxListedDrifts)], uint32(len(drifts))
 	snapshots, mirrors := q.snapshotStatuses(), q.heldMirrors()
@@ -51,7 +51,7 @@ func (q *quality) Status(ctx context.Context, request *tidemarkv1.StatusRequest)
 		held[audit.NameOf(i)] = append(held[audit.NameOf(i)], i)
 	}
 	for _, name := range slices.Compact(names) {
-		status.Tables = append(status.Tables, q.tableStatus(name, slices.Concat(held[name], held[change.Name{Database: name.Database}], held[change.Name{}])))
+		status.Tables = append(status.Tables, q.tableStatus(name, stages, slices.Concat(held[name], held[change.Name{Database: name.Database}], held[change.Name{}])))
 	}
 	return status, nil
 }
@@ -65,12 +65,17 @@ func (q *quality) stageStatuses(stages []stage) (statuses []*tidemarkv1.StageSta
 	return statuses
 }
 
-func (q *quality) tableStatus(name change.Name, open []*tidemarkv1.Incident) *tidemarkv1.TableStatus {
+func (q *quality) tableStatus(name change.Name, watched []stage, open []*tidemarkv1.Incident) *tidemarkv1.TableStatus {
 	status := &tidemarkv1.TableStatus{Database: name.Database, Table: name.Table}
 	var lateness []uint64
 	stages := builtInStages[1:]
 	if q.mirrors.names(name) {
 		stages = append(slices.Clip(stages), stage{name: stageMirror, mirrors: &q.mirrors})
+	}
+	for _, st := range watched {
+		if st.takes(name) {
+			stages = append(slices.Clip(stages), st)
+		}
 	}
 	for _, s := range q.sources {
 		published := s.published.tables[name]
@@ -80,7 +85,12 @@ func (q *quality) tableStatus(name change.Name, open []*tidemarkv1.Incident) *ti
 		lateness = addCounts(lateness, s.loaded.tables[name].GetLateness())
 		status.Stages = append(status.Stages, builtInStages[0].status(s, change.Micros(published.GetLastTime()), &name))
 		for _, st := range stages {
-			watermark := min(st.watermarkOf(feed{source: s}, []change.Name{name}), q.beforeSnapshots(s, name))
+			f, watermark := feed{source: s}, q.beforeSnapshots(s, name)
+			if st.subscription != nil {
+				f, _ = q.feed(s, change.Pattern{}, []change.Name{name})
+				watermark = min(watermark, st.beforeLetters(f, name))
+			}
+			watermark = min(watermark, st.watermarkOf(f, []change.Name{name}))
 			if t := q.mirrors.byName[name]; st.name == stageMirror && (t == nil || t.Trouble == "" && q.obstacleOf(t) != nil) {
 				watermark = 0
 			}

@@ -56,7 +56,11 @@ func (t *tender) watchDelays(ctx context.Context) error {
 		}
 	}
 	for _, i := range q.incidents.standing() {
-		if i.GetKind() == kindDelay && timely[[2]string{i.GetSource(), i.GetStage()}] {
+		if i.GetKind() == kindDelay && q.isRemoved(i.GetStage()) {
+			i = proto.CloneOf(i)
+			i.State, i.Note = stateResolved, "the subscription was removed"
+			over = append(over, i)
+		} else if i.GetKind() == kindDelay && timely[[2]string{i.GetSource(), i.GetStage()}] {
 			i = proto.CloneOf(i)
 			i.State, i.Note = stateResolved, "the stage has caught up"
 			over = append(over, i)

@@ -1,19 +1,16 @@
 package quality
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"slices"
 	"time"
 
 	"github.com/zeebo/xxh3"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/webhook"
 	"github.com/tidemark-cdc/tidemark/services/internal/proof/audit"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/journal"
 )
@@ -28,10 +25,10 @@ const (
 	withdrawal = "ready.withdrawn"
 )
 
-// webhook delivers each event at least once.
-type webhook struct {
+// announcer delivers each event to the webhook at least once.
+type announcer struct {
 	q         *quality
-	client    *http.Client
+	endpoint  webhook.Endpoint
 	delivered map[string]bool
 }
 
@@ -53,12 +50,11 @@ type withdrawn struct {
 	Declared time.Time `json:"declared"`
 }
 
-func newWebhook(q *quality) *webhook {
-	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse } // they would turn the POST into a GET
-	return &webhook{q: q, client: &http.Client{Timeout: 10 * time.Second, CheckRedirect: noRedirects}, delivered: map[string]bool{}}
+func newAnnouncer(q *quality) *announcer {
+	return &announcer{q: q, endpoint: webhook.Endpoint{URL: q.cfg.Webhook, Timeout: 10 * time.Second}, delivered: map[string]bool{}}
 }
 
-func (w *webhook) step(ctx context.Context) error {
+func (w *announcer) step(ctx context.Context) error {
 	current := map[string]bool{}
 	for _, i := range w.q.incidents.all() {
 		age := time.Since(i.GetUpdated().AsTime())
@@ -93,7 +89,7 @@ func mayWithdraw(i *tidemarkv1.Incident) bool {
 	return kind != kindDelay && kind != kindUnlogged && kind != kindPartial && (kind != kindGap || i.GetStage() != stageCapture)
 }
 
-func (w *webhook) deliver(ctx context.Context, e event, i *tidemarkv1.Incident) error {
+func (w *announcer) deliver(ctx context.Context, e event, i *tidemarkv1.Incident) error {
 	if e.Type == withdrawal {
 		if err := w.listWithdrawn(ctx, &e, i); err != nil || len(e.Withdrawn) == 0 {
 			return err
@@ -114,7 +110,7 @@ func (w *webhook) deliver(ctx context.Context, e event, i *tidemarkv1.Incident) 
 	return w.q.journal.SaveDelivery(ctx, e.ID)
 }
 
-func (w *webhook) listWithdrawn(ctx context.Context, e *event, i *tidemarkv1.Incident) error {
+func (w *announcer) listWithdrawn(ctx context.Context, e *event, i *tidemarkv1.Incident) error {
 	first := micros(i.GetFirstTime())
 	if rule := w.q.cfg.businessTime(audit.NameOf(i)); rule != nil && i.GetKind() != kindLate {
 		first -= microsIn(rule.Window)
@@ -137,31 +133,10 @@ func (w *webhook) listWithdrawn(ctx context.Context, e *event, i *tidemarkv1.Inc
 	return err
 }
 
-func (w *webhook) post(ctx context.Context, e event) error {
+func (w *announcer) post(ctx context.Context, e event) error {
 	body, err := json.Marshal(e)
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.q.cfg.Webhook, bytes.NewReader(body))
-	if err != nil {
-		return withoutURL(err)
-	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := w.client.Do(request)
-	if err != nil {
-		return withoutURL(err)
-	}
-	defer response.Body.Close()
-	if response.StatusCode/100 != 2 {
-		return fmt.Errorf("it answered %s", response.Status)
-	}
-	return nil
-}
-
-// withoutURL keeps the webhook's path, which is often its secret, out of logs.
-func withoutURL(err error) error {
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return failure.Err
-	}
-	return err
+	return w.endpoint.Post(ctx, e.ID, body)
 }

@@ -44,7 +44,7 @@ func newCheckCommand(o *options) *cobra.Command {
 			return err
 		},
 	}
-	o.attach(cmd, captureFlags, clickHouseFlags, loaderFlags, qualityFlags, commonFlags, dataDirFlags)
+	o.attach(cmd, captureFlags, clickHouseFlags, loaderFlags, qualityFlags, notifyFlags, commonFlags, dataDirFlags)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
 	return cmd
 }
@@ -82,16 +82,23 @@ func (o *options) check(ctx context.Context) (*checkReport, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(captureCfg.Sources) == 0 && len(o.kafka) == 0 && o.clickhouse == "" {
+	notifyCfg, err := o.notifyConfig()
+	if err != nil {
+		return nil, err
+	}
+	if len(captureCfg.Sources)+len(notifyCfg.Subscriptions) == 0 && len(o.kafka) == 0 && o.clickhouse == "" {
 		return nil, errNoSource
 	}
-	report := &checkReport{Topics: []kafka.Spec{}, ACLs: slices.Concat(captureCfg.ACLs(), loaderCfg.ACLs(), qualityCfg.ACLs())}
+	report := &checkReport{Topics: append([]kafka.Spec{}, notifyCfg.Topics()...), ACLs: slices.Concat(captureCfg.ACLs(), loaderCfg.ACLs(), qualityCfg.ACLs(), notifyCfg.ACLs())}
 	var store checkedPart
 	var wait sync.WaitGroup
 	wait.Go(func() { store = checkClickHouse(ctx, loaderCfg.ClickHouse, len(loaderCfg.Mirror.Patterns) > 0) })
 	report.checkCapture(ctx, &captureCfg)
 	wait.Wait()
 	report.Parts, report.OK = append(report.Parts, store), true
+	for _, s := range notifyCfg.Subscriptions {
+		report.Parts = append(report.Parts, checkedPart{Name: "Subscription " + s.Name, Checked: true, Detail: s.Receiver(), Findings: s.Check()})
+	}
 	for i := range report.Parts {
 		part := &report.Parts[i]
 		report.OK = report.OK && part.Findings.Err() == nil

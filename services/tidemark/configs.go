@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka/produce"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/webhook"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/history"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/mirror"
@@ -176,7 +176,7 @@ func (o *options) loaderConfig() (cfg loader.Config, err error) {
 func (o *options) qualityConfig() (quality.Config, error) {
 	cfg := quality.Config{
 		Sources: map[string]change.Filter{}, Groups: slices.Compact(slices.Sorted(slices.Values(o.groupNames))), AutoRepair: o.autoRepair, AutoHeal: o.autoHeal,
-		MaxDelay: time.Duration(o.maxDelay), RecheckShare: o.recheckShare, Webhook: o.webhook, Token: o.token,
+		MaxDelay: time.Duration(o.maxDelay), RecheckShare: o.recheckShare, Token: o.token,
 	}
 	servers, err := o.loaderConfig()
 	if err != nil {
@@ -209,16 +209,18 @@ func (o *options) qualityConfig() (quality.Config, error) {
 		}
 		cfg.BusinessTimes = append(cfg.BusinessTimes, rule)
 	}
-	switch {
-	case !(o.recheckShare >= 0 && o.recheckShare <= 1):
+	if !(o.recheckShare >= 0 && o.recheckShare <= 1) {
 		return cfg, fmt.Errorf("recheck-share is %v and must be from 0 to 1", o.recheckShare)
-	case o.webhook != "" && !isWebURL(o.webhook):
-		return cfg, errors.New("webhook must be a URL that begins with http:// or https://")
+	}
+	if o.webhook != "" {
+		if cfg.Webhook, err = webhook.ParseURL(o.webhook); err != nil {
+			return cfg, fmt.Errorf("webhook %w", err)
+		}
 	}
 	return cfg, nil
 }
 
 func isWebURL(text string) bool {
-	u, err := url.Parse(text)
-	return err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
+	_, err := webhook.ParseURL(text)
+	return err == nil
 }

@@ -44,6 +44,9 @@ type options struct {
 	recheckShare               float64
 	webhook, token, qualityURL string
 
+	subscription  subscriptionOptions
+	subscriptions []*subscriptionOptions
+
 	tlsCert, tlsKey            string
 	dataDir, listen, logFormat string
 	logLevel                   zapcore.Level
@@ -71,6 +74,7 @@ const (
 	clickHouseFlags
 	loaderFlags
 	qualityFlags
+	notifyFlags
 	clientFlags
 	serviceFlags
 	dataDirFlags
@@ -122,7 +126,7 @@ func newOptions() *options {
 	add(dataDirFlags).StringVar(&o.dataDir, "data-dir", "tidemark-data", "`folder` of the servers that tidemark up embeds")
 
 	f = add(serviceFlags)
-	f.StringVar(&o.listen, "listen", "", "`address` of health, metrics and the API (default 127.0.0.1:8080 for up and quality, 8081 for capture, 8082 for loader)")
+	f.StringVar(&o.listen, "listen", "", "`address` of health, metrics and the API (default 127.0.0.1:8080 for up and quality, 8081 for capture, 8082 for loader, 8083 for notify)")
 	f.StringVar(&o.tlsCert, "tls-cert", "", "PEM `file` of the listener's certificate")
 	f.StringVar(&o.tlsKey, "tls-key", "", "PEM `file` of its key")
 	f.TextVar(&o.logLevel, "log-level", zapcore.InfoLevel, "`level`: debug, info, warn or error")
@@ -135,6 +139,7 @@ func newOptions() *options {
 	f.StringVar(&o.formats.registryPassword, "schema-registry-password", "", "")
 	f.StringVar(&o.token, "api-token", "", "")
 	f.StringVar(&o.webhook, "webhook", "", "")
+	o.subscription.addFlags(add(notifyFlags), f, notifyPrefix, "main")
 	return o
 }
 
@@ -170,11 +175,14 @@ func (o *options) attach(cmd *cobra.Command, groups ...group) *cobra.Command {
 		cmd.Flags().AddFlagSet(o.groups[g])
 	}
 	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if err := o.checkNotifyFlags(); err != nil {
+			return err
+		}
 		all := pflag.NewFlagSet("", pflag.ContinueOnError)
 		for _, flags := range o.groups {
 			all.AddFlagSet(flags)
 		}
-		return settings.Load(all, settings.Blocks{"sources": o.nextSource, "aggregates": o.nextAggregate}, os.Environ())
+		return settings.Load(all, settings.Blocks{"sources": o.nextSource, "aggregates": o.nextAggregate, "subscriptions": o.nextSubscription}, os.Environ())
 	}
 	return cmd
 }

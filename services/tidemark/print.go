@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -23,13 +22,12 @@ const (
 type changePrinter struct {
 	json, full, colour bool
 
-	images  change.Images
 	scratch []byte
 }
 
 func (p *changePrinter) line(c *change.Change) []byte {
 	if p.json {
-		p.scratch = p.appendJSON(p.scratch[:0], c)
+		p.scratch = c.AppendJSON(p.scratch[:0])
 	} else {
 		p.scratch = p.appendText(p.scratch[:0], c)
 	}
@@ -102,45 +100,6 @@ func (p *changePrinter) appendValue(b []byte, row *change.Row, column int) []byt
 	default:
 		return strconv.AppendQuote(b, string(value))
 	}
-}
-
-// appendJSON uses the names of history's columns.
-func (p *changePrinter) appendJSON(b []byte, c *change.Change) []byte {
-	p.images.Render(c)
-	var shard change.Name
-	if c.Table.Shard != c.Table.Name {
-		shard = c.Table.Shard
-	}
-	head, _ := json.Marshal(struct {
-		Source        string `json:"source"`
-		Epoch         uint64 `json:"epoch"`
-		GSN           uint64 `json:"gsn"`
-		UOW           uint64 `json:"uow"`
-		Time          string `json:"time"`
-		Op            string `json:"op"`
-		KeyChange     bool   `json:"key_change,omitempty"`
-		Database      string `json:"database"`
-		Table         string `json:"table"`
-		ShardDatabase string `json:"shard_database,omitempty"`
-		ShardTable    string `json:"shard_table,omitempty"`
-		Partial       bool   `json:"partial,omitempty"`
-		GTID          string `json:"gtid,omitempty"`
-		Statement     string `json:"statement,omitempty"`
-	}{
-		c.Source, c.Epoch, c.GSN, c.UOW, c.Time.Time().Format(timeLayout), c.Op.String(), c.KeyChange,
-		c.Table.Name.Database, c.Table.Name.Table, shard.Database, shard.Table, !c.Whole(), c.Origin.GTID, c.Statement,
-	}) // strings and numbers always encode
-	b = append(b, head[:len(head)-1]...)
-	members := [...]string{`,"key":`, `,"before":`, `,"after":`, `,"exact":`}
-	if c.Op.IsNotice() {
-		members[len(members)-1] = `,"effect":`
-	}
-	for i, image := range [...][]byte{p.images.Key, p.images.Before, p.images.After, p.images.Exact} {
-		if len(image) > 0 {
-			b = append(append(b, members[i]...), image...)
-		}
-	}
-	return append(b, '}')
 }
 
 // oneLine keeps text from the source from acting on a terminal.

@@ -30,7 +30,7 @@ func newReadyCommand(o *options) *cobra.Command {
 	f.StringVar(&request.Hour, "hour", "", "a whole `hour`, such as 2027-01-01T05")
 	f.StringVar(&request.Tz, "tz", "", "the time `zone` of --day or --hour (default UTC)")
 	f.StringVar(&request.Since, "since", "", "the first `instant` that must be whole")
-	f.StringVar(&request.Stage, "stage", "", "`stage`: history (the default), mirror, kafka, capture or group:NAME")
+	f.StringVar(&request.Stage, "stage", "", "`stage`: history (the default), mirror, kafka, capture, group:NAME or notify:NAME")
 	f.DurationVar(&wait, "wait", 0, "how long to wait, also through restarts of the service")
 	return asking(o, cmd, func(ctx context.Context, client qualityClient, tables []string) (*tidemarkv1.ReadyResponse, error) {
 		if request.Table = tables; request.GetUntil() == "now" {

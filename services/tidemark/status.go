@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -42,6 +43,7 @@ func showStatus(w io.Writer, status *tidemarkv1.StatusResponse) bool {
 		fmt.Fprintln(w)
 	}
 	showSnapshotStatuses(w, status)
+	showSubscriptions(w, status.GetSubscriptions())
 	showVerifications(w, status)
 	showHeldMirrors(w, status)
 	showSchemaDrifts(w, status)
@@ -89,6 +91,24 @@ func showSnapshotStatuses(w io.Writer, status *tidemarkv1.StatusResponse) {
 	}
 	if more := int(status.GetUnfinishedSnapshots()) - len(shown); more > 0 {
 		fmt.Fprintf(w, "%d more snapshots are unfinished.\n", more)
+	}
+	fmt.Fprintln(w)
+}
+
+func showSubscriptions(w io.Writer, all []*tidemarkv1.SubscriptionStatus) {
+	if len(all) == 0 {
+		return
+	}
+	fmt.Fprintln(w, "SUBSCRIPTION\tTABLES\tDEAD LETTERS")
+	for _, s := range all {
+		tables, letters := cmp.Or(strings.Join(s.GetTables(), ","), "all"), "0"
+		if len(s.GetExclude()) > 0 {
+			tables += " but " + strings.Join(s.GetExclude(), ",")
+		}
+		if s.GetDeadLetters() > 0 {
+			letters = fmt.Sprintf("%d; see `tidemark notify dead-letters %s`", s.GetDeadLetters(), oneLine(s.GetName()))
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s\n", oneLine(s.GetName()), oneLine(tables), letters)
 	}
 	fmt.Fprintln(w)
 }
@@ -147,7 +167,7 @@ func stageColumns(s *tidemarkv1.StageStatus) string {
 	if s.GetWatermark() != nil && s.GetStage() != "source" {
 		lag = seconds(s.GetDelaySeconds()).String()
 	}
-	if strings.HasPrefix(s.GetStage(), "group:") || s.GetStage() == "mirror" {
+	if strings.Contains(s.GetStage(), ":") || s.GetStage() == "mirror" {
 		changes = "-"
 	}
 	return strings.Join([]string{oneLine(s.GetStage()), instant(s.GetWatermark()), lag, changes}, "\t")

@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/embedded"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 	"github.com/tidemark-cdc/tidemark/services/loader"
+	"github.com/tidemark-cdc/tidemark/services/notify"
 	"github.com/tidemark-cdc/tidemark/services/quality"
 )
 
@@ -33,6 +34,9 @@ func newUpCommand(o *options) *cobra.Command {
 			if p.quality, err = o.qualityConfig(); err != nil {
 				return err
 			}
+			if p.notify, err = o.notifyConfig(); err != nil {
+				return err
+			}
 			if err := o.checkExposure(); err != nil {
 				return err
 			}
@@ -41,7 +45,7 @@ func newUpCommand(o *options) *cobra.Command {
 			}
 			return o.serve(cmd.Context(), defaultAPIAddress, func(t *run.Telemetry) error { return p.run(cmd.Context(), t, o.ownURL) })
 		},
-	}, captureFlags, clickHouseFlags, loaderFlags, qualityFlags, commonFlags, dataDirFlags, serviceFlags)
+	}, captureFlags, clickHouseFlags, loaderFlags, qualityFlags, notifyFlags, commonFlags, dataDirFlags, serviceFlags)
 }
 
 // wholePipeline is every service in one process.
@@ -49,6 +53,7 @@ type wholePipeline struct {
 	capture capture.Config
 	loader  loader.Config
 	quality quality.Config
+	notify  notify.Config
 	dataDir string
 }
 
@@ -88,6 +93,14 @@ func (p *wholePipeline) run(ctx context.Context, telemetry *run.Telemetry, ownUR
 func (p *wholePipeline) runServices(ctx context.Context, telemetry *run.Telemetry, engineDone <-chan struct{}) error {
 	p.quality.Kafka, p.quality.ClickHouse = p.loader.Kafka, p.loader.ClickHouse
 	group, ctx := errgroup.WithContext(ctx)
+	// New subscriptions begin before capture does, and so get its first changes.
+	if p.notify.Kafka = p.loader.Kafka; len(p.notify.Subscriptions) > 0 {
+		service, err := notify.Start(ctx, p.notify, telemetry)
+		if err != nil {
+			return err
+		}
+		group.Go(func() error { service.Run(ctx); return nil })
+	}
 	group.Go(func() error { return capture.Run(ctx, p.capture, telemetry) })
 	group.Go(func() error { return loader.Run(ctx, p.loader, telemetry) })
 	group.Go(func() error { return quality.Run(ctx, p.quality, telemetry) })

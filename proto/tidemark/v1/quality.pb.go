@@ -36,7 +36,7 @@ type ReadyRequest struct {
 	// An RFC 3339 time from which the period must be whole. A day or an hour
 	// implies its own start.
 	Since string `protobuf:"bytes,6,opt,name=since,proto3" json:"since,omitempty"`
-	// "history" (the default), "mirror", "kafka", "capture" or "group:NAME".
+	// "history" (the default), "mirror", "kafka", "capture", "group:NAME" or "notify:NAME".
 	Stage string `protobuf:"bytes,7,opt,name=stage,proto3" json:"stage,omitempty"`
 	// How long to wait for the answer to become ready, such as "60s".
 	Wait          string `protobuf:"bytes,8,opt,name=wait,proto3" json:"wait,omitempty"`
@@ -438,7 +438,8 @@ type Incident struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// "missing", "duplicated", "altered", "unlogged", "gap", "partial", "incomplete",
-	// "tainted", "differs", "late" or "delay".
+	// "tainted", "differs", "late" or "delay". An answer about a subscription also lists
+	// its dead letters, as "dead-letter".
 	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
 	// "open", "acknowledged", "healed" or "resolved".
 	State  string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
@@ -940,8 +941,9 @@ type StatusResponse struct {
 	Mirrors     []*HeldMirror `protobuf:"bytes,10,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
 	HeldMirrors uint32        `protobuf:"varint,11,opt,name=held_mirrors,json=heldMirrors,proto3" json:"held_mirrors,omitempty"`
 	// The first 100 of scheduled_verifications, the worst first.
-	Verifications          []*Verification `protobuf:"bytes,12,rep,name=verifications,proto3" json:"verifications,omitempty"`
-	ScheduledVerifications uint32          `protobuf:"varint,13,opt,name=scheduled_verifications,json=scheduledVerifications,proto3" json:"scheduled_verifications,omitempty"`
+	Verifications          []*Verification       `protobuf:"bytes,12,rep,name=verifications,proto3" json:"verifications,omitempty"`
+	ScheduledVerifications uint32                `protobuf:"varint,13,opt,name=scheduled_verifications,json=scheduledVerifications,proto3" json:"scheduled_verifications,omitempty"`
+	Subscriptions          []*SubscriptionStatus `protobuf:"bytes,14,rep,name=subscriptions,proto3" json:"subscriptions,omitempty"`
 	unknownFields          protoimpl.UnknownFields
 	sizeCache              protoimpl.SizeCache
 }
@@ -1067,6 +1069,83 @@ func (x *StatusResponse) GetScheduledVerifications() uint32 {
 	return 0
 }
 
+func (x *StatusResponse) GetSubscriptions() []*SubscriptionStatus {
+	if x != nil {
+		return x.Subscriptions
+	}
+	return nil
+}
+
+type SubscriptionStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Patterns. Without any in tables, all are taken.
+	Tables  []string `protobuf:"bytes,2,rep,name=tables,proto3" json:"tables,omitempty"`
+	Exclude []string `protobuf:"bytes,3,rep,name=exclude,proto3" json:"exclude,omitempty"`
+	// Those that are neither redelivered nor acknowledged.
+	DeadLetters   uint32 `protobuf:"varint,4,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubscriptionStatus) Reset() {
+	*x = SubscriptionStatus{}
+	mi := &file_tidemark_v1_quality_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubscriptionStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubscriptionStatus) ProtoMessage() {}
+
+func (x *SubscriptionStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_tidemark_v1_quality_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubscriptionStatus.ProtoReflect.Descriptor instead.
+func (*SubscriptionStatus) Descriptor() ([]byte, []int) {
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *SubscriptionStatus) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SubscriptionStatus) GetTables() []string {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
+func (x *SubscriptionStatus) GetExclude() []string {
+	if x != nil {
+		return x.Exclude
+	}
+	return nil
+}
+
+func (x *SubscriptionStatus) GetDeadLetters() uint32 {
+	if x != nil {
+		return x.DeadLetters
+	}
+	return 0
+}
+
 type SnapshotStatus struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Source   string                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
@@ -1089,7 +1168,7 @@ type SnapshotStatus struct {
 
 func (x *SnapshotStatus) Reset() {
 	*x = SnapshotStatus{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[10]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1101,7 +1180,7 @@ func (x *SnapshotStatus) String() string {
 func (*SnapshotStatus) ProtoMessage() {}
 
 func (x *SnapshotStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[10]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1114,7 +1193,7 @@ func (x *SnapshotStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotStatus.ProtoReflect.Descriptor instead.
 func (*SnapshotStatus) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{10}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SnapshotStatus) GetSource() string {
@@ -1207,7 +1286,7 @@ type HeldMirror struct {
 
 func (x *HeldMirror) Reset() {
 	*x = HeldMirror{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[11]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1219,7 +1298,7 @@ func (x *HeldMirror) String() string {
 func (*HeldMirror) ProtoMessage() {}
 
 func (x *HeldMirror) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[11]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1232,7 +1311,7 @@ func (x *HeldMirror) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeldMirror.ProtoReflect.Descriptor instead.
 func (*HeldMirror) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{11}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *HeldMirror) GetDatabase() string {
@@ -1276,7 +1355,7 @@ type SchemaDrift struct {
 
 func (x *SchemaDrift) Reset() {
 	*x = SchemaDrift{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[12]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1288,7 +1367,7 @@ func (x *SchemaDrift) String() string {
 func (*SchemaDrift) ProtoMessage() {}
 
 func (x *SchemaDrift) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[12]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1301,7 +1380,7 @@ func (x *SchemaDrift) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SchemaDrift.ProtoReflect.Descriptor instead.
 func (*SchemaDrift) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{12}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SchemaDrift) GetDatabase() string {
@@ -1341,7 +1420,7 @@ type ShardGroup struct {
 
 func (x *ShardGroup) Reset() {
 	*x = ShardGroup{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[13]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1353,7 +1432,7 @@ func (x *ShardGroup) String() string {
 func (*ShardGroup) ProtoMessage() {}
 
 func (x *ShardGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[13]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1366,7 +1445,7 @@ func (x *ShardGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShardGroup.ProtoReflect.Descriptor instead.
 func (*ShardGroup) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{13}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ShardGroup) GetCount() uint32 {
@@ -1408,7 +1487,7 @@ type Shard struct {
 
 func (x *Shard) Reset() {
 	*x = Shard{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[14]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1420,7 +1499,7 @@ func (x *Shard) String() string {
 func (*Shard) ProtoMessage() {}
 
 func (x *Shard) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[14]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1433,7 +1512,7 @@ func (x *Shard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shard.ProtoReflect.Descriptor instead.
 func (*Shard) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{14}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Shard) GetSource() string {
@@ -1470,7 +1549,7 @@ type TableStatus struct {
 
 func (x *TableStatus) Reset() {
 	*x = TableStatus{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[15]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1482,7 +1561,7 @@ func (x *TableStatus) String() string {
 func (*TableStatus) ProtoMessage() {}
 
 func (x *TableStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[15]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1495,7 +1574,7 @@ func (x *TableStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableStatus.ProtoReflect.Descriptor instead.
 func (*TableStatus) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{15}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *TableStatus) GetDatabase() string {
@@ -1544,7 +1623,7 @@ type Drift struct {
 
 func (x *Drift) Reset() {
 	*x = Drift{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[16]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1556,7 +1635,7 @@ func (x *Drift) String() string {
 func (*Drift) ProtoMessage() {}
 
 func (x *Drift) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[16]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1569,7 +1648,7 @@ func (x *Drift) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drift.ProtoReflect.Descriptor instead.
 func (*Drift) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{16}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Drift) GetColumn() string {
@@ -1631,7 +1710,7 @@ type ListIncidentsRequest struct {
 
 func (x *ListIncidentsRequest) Reset() {
 	*x = ListIncidentsRequest{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[17]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1643,7 +1722,7 @@ func (x *ListIncidentsRequest) String() string {
 func (*ListIncidentsRequest) ProtoMessage() {}
 
 func (x *ListIncidentsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[17]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1656,7 +1735,7 @@ func (x *ListIncidentsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListIncidentsRequest.ProtoReflect.Descriptor instead.
 func (*ListIncidentsRequest) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{17}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListIncidentsRequest) GetAll() bool {
@@ -1676,7 +1755,7 @@ type ListIncidentsResponse struct {
 
 func (x *ListIncidentsResponse) Reset() {
 	*x = ListIncidentsResponse{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[18]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1688,7 +1767,7 @@ func (x *ListIncidentsResponse) String() string {
 func (*ListIncidentsResponse) ProtoMessage() {}
 
 func (x *ListIncidentsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[18]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1701,7 +1780,7 @@ func (x *ListIncidentsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListIncidentsResponse.ProtoReflect.Descriptor instead.
 func (*ListIncidentsResponse) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{18}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListIncidentsResponse) GetIncidents() []*Incident {
@@ -1733,7 +1812,7 @@ type StandingAcknowledgement struct {
 
 func (x *StandingAcknowledgement) Reset() {
 	*x = StandingAcknowledgement{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[19]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1745,7 +1824,7 @@ func (x *StandingAcknowledgement) String() string {
 func (*StandingAcknowledgement) ProtoMessage() {}
 
 func (x *StandingAcknowledgement) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[19]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1758,7 +1837,7 @@ func (x *StandingAcknowledgement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StandingAcknowledgement.ProtoReflect.Descriptor instead.
 func (*StandingAcknowledgement) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{19}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *StandingAcknowledgement) GetTable() string {
@@ -1802,7 +1881,7 @@ type SetStandingAcknowledgementRequest struct {
 
 func (x *SetStandingAcknowledgementRequest) Reset() {
 	*x = SetStandingAcknowledgementRequest{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[20]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1814,7 +1893,7 @@ func (x *SetStandingAcknowledgementRequest) String() string {
 func (*SetStandingAcknowledgementRequest) ProtoMessage() {}
 
 func (x *SetStandingAcknowledgementRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[20]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1827,7 +1906,7 @@ func (x *SetStandingAcknowledgementRequest) ProtoReflect() protoreflect.Message 
 
 // Deprecated: Use SetStandingAcknowledgementRequest.ProtoReflect.Descriptor instead.
 func (*SetStandingAcknowledgementRequest) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{20}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SetStandingAcknowledgementRequest) GetTable() string {
@@ -1870,7 +1949,7 @@ type SetStandingAcknowledgementResponse struct {
 
 func (x *SetStandingAcknowledgementResponse) Reset() {
 	*x = SetStandingAcknowledgementResponse{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[21]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1882,7 +1961,7 @@ func (x *SetStandingAcknowledgementResponse) String() string {
 func (*SetStandingAcknowledgementResponse) ProtoMessage() {}
 
 func (x *SetStandingAcknowledgementResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[21]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1895,7 +1974,7 @@ func (x *SetStandingAcknowledgementResponse) ProtoReflect() protoreflect.Message
 
 // Deprecated: Use SetStandingAcknowledgementResponse.ProtoReflect.Descriptor instead.
 func (*SetStandingAcknowledgementResponse) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{21}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SetStandingAcknowledgementResponse) GetStanding() []*StandingAcknowledgement {
@@ -1922,7 +2001,7 @@ type AcknowledgeRequest struct {
 
 func (x *AcknowledgeRequest) Reset() {
 	*x = AcknowledgeRequest{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[22]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1934,7 +2013,7 @@ func (x *AcknowledgeRequest) String() string {
 func (*AcknowledgeRequest) ProtoMessage() {}
 
 func (x *AcknowledgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[22]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1947,7 +2026,7 @@ func (x *AcknowledgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcknowledgeRequest.ProtoReflect.Descriptor instead.
 func (*AcknowledgeRequest) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{22}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *AcknowledgeRequest) GetId() []string {
@@ -1973,7 +2052,7 @@ type AcknowledgeResponse struct {
 
 func (x *AcknowledgeResponse) Reset() {
 	*x = AcknowledgeResponse{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[23]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1985,7 +2064,7 @@ func (x *AcknowledgeResponse) String() string {
 func (*AcknowledgeResponse) ProtoMessage() {}
 
 func (x *AcknowledgeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[23]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1998,7 +2077,7 @@ func (x *AcknowledgeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcknowledgeResponse.ProtoReflect.Descriptor instead.
 func (*AcknowledgeResponse) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{23}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AcknowledgeResponse) GetIncidents() []*Incident {
@@ -2018,7 +2097,7 @@ type RepairRequest struct {
 
 func (x *RepairRequest) Reset() {
 	*x = RepairRequest{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[24]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2030,7 +2109,7 @@ func (x *RepairRequest) String() string {
 func (*RepairRequest) ProtoMessage() {}
 
 func (x *RepairRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[24]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2043,7 +2122,7 @@ func (x *RepairRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairRequest.ProtoReflect.Descriptor instead.
 func (*RepairRequest) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{24}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RepairRequest) GetId() []string {
@@ -2063,7 +2142,7 @@ type RepairResponse struct {
 
 func (x *RepairResponse) Reset() {
 	*x = RepairResponse{}
-	mi := &file_tidemark_v1_quality_proto_msgTypes[25]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2075,7 +2154,7 @@ func (x *RepairResponse) String() string {
 func (*RepairResponse) ProtoMessage() {}
 
 func (x *RepairResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tidemark_v1_quality_proto_msgTypes[25]
+	mi := &file_tidemark_v1_quality_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2088,7 +2167,7 @@ func (x *RepairResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairResponse.ProtoReflect.Descriptor instead.
 func (*RepairResponse) Descriptor() ([]byte, []int) {
-	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{25}
+	return file_tidemark_v1_quality_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RepairResponse) GetIncidents() []*Incident {
@@ -2191,7 +2270,7 @@ const file_tidemark_v1_quality_proto_rawDesc = "" +
 	"\aheld_by\x18\x04 \x01(\tR\x06heldBy\x121\n" +
 	"\x14unfinished_snapshots\x18\x05 \x01(\rR\x13unfinishedSnapshots\"%\n" +
 	"\rStatusRequest\x12\x14\n" +
-	"\x05table\x18\x01 \x03(\tR\x05table\"\x9e\x05\n" +
+	"\x05table\x18\x01 \x03(\tR\x05table\"\xe5\x05\n" +
 	"\x0eStatusResponse\x120\n" +
 	"\x06stages\x18\x01 \x03(\v2\x18.tidemark.v1.StageStatusR\x06stages\x120\n" +
 	"\x06tables\x18\x02 \x03(\v2\x18.tidemark.v1.TableStatusR\x06tables\x123\n" +
@@ -2206,7 +2285,13 @@ const file_tidemark_v1_quality_proto_rawDesc = "" +
 	" \x03(\v2\x17.tidemark.v1.HeldMirrorR\amirrors\x12!\n" +
 	"\fheld_mirrors\x18\v \x01(\rR\vheldMirrors\x12?\n" +
 	"\rverifications\x18\f \x03(\v2\x19.tidemark.v1.VerificationR\rverifications\x127\n" +
-	"\x17scheduled_verifications\x18\r \x01(\rR\x16scheduledVerifications\"\xc4\x02\n" +
+	"\x17scheduled_verifications\x18\r \x01(\rR\x16scheduledVerifications\x12E\n" +
+	"\rsubscriptions\x18\x0e \x03(\v2\x1f.tidemark.v1.SubscriptionStatusR\rsubscriptions\"}\n" +
+	"\x12SubscriptionStatus\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06tables\x18\x02 \x03(\tR\x06tables\x12\x18\n" +
+	"\aexclude\x18\x03 \x03(\tR\aexclude\x12!\n" +
+	"\fdead_letters\x18\x04 \x01(\rR\vdeadLetters\"\xc4\x02\n" +
 	"\x0eSnapshotStatus\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1a\n" +
 	"\bdatabase\x18\x02 \x01(\tR\bdatabase\x12\x14\n" +
@@ -2303,7 +2388,7 @@ func file_tidemark_v1_quality_proto_rawDescGZIP() []byte {
 	return file_tidemark_v1_quality_proto_rawDescData
 }
 
-var file_tidemark_v1_quality_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_tidemark_v1_quality_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_tidemark_v1_quality_proto_goTypes = []any{
 	(*ReadyRequest)(nil),                       // 0: tidemark.v1.ReadyRequest
 	(*ReadyResponse)(nil),                      // 1: tidemark.v1.ReadyResponse
@@ -2315,83 +2400,85 @@ var file_tidemark_v1_quality_proto_goTypes = []any{
 	(*SourceCursor)(nil),                       // 7: tidemark.v1.SourceCursor
 	(*StatusRequest)(nil),                      // 8: tidemark.v1.StatusRequest
 	(*StatusResponse)(nil),                     // 9: tidemark.v1.StatusResponse
-	(*SnapshotStatus)(nil),                     // 10: tidemark.v1.SnapshotStatus
-	(*HeldMirror)(nil),                         // 11: tidemark.v1.HeldMirror
-	(*SchemaDrift)(nil),                        // 12: tidemark.v1.SchemaDrift
-	(*ShardGroup)(nil),                         // 13: tidemark.v1.ShardGroup
-	(*Shard)(nil),                              // 14: tidemark.v1.Shard
-	(*TableStatus)(nil),                        // 15: tidemark.v1.TableStatus
-	(*Drift)(nil),                              // 16: tidemark.v1.Drift
-	(*ListIncidentsRequest)(nil),               // 17: tidemark.v1.ListIncidentsRequest
-	(*ListIncidentsResponse)(nil),              // 18: tidemark.v1.ListIncidentsResponse
-	(*StandingAcknowledgement)(nil),            // 19: tidemark.v1.StandingAcknowledgement
-	(*SetStandingAcknowledgementRequest)(nil),  // 20: tidemark.v1.SetStandingAcknowledgementRequest
-	(*SetStandingAcknowledgementResponse)(nil), // 21: tidemark.v1.SetStandingAcknowledgementResponse
-	(*AcknowledgeRequest)(nil),                 // 22: tidemark.v1.AcknowledgeRequest
-	(*AcknowledgeResponse)(nil),                // 23: tidemark.v1.AcknowledgeResponse
-	(*RepairRequest)(nil),                      // 24: tidemark.v1.RepairRequest
-	(*RepairResponse)(nil),                     // 25: tidemark.v1.RepairResponse
-	(*timestamppb.Timestamp)(nil),              // 26: google.protobuf.Timestamp
-	(*TableName)(nil),                          // 27: tidemark.v1.TableName
-	(*SourceStatus)(nil),                       // 28: tidemark.v1.SourceStatus
-	(*Verification)(nil),                       // 29: tidemark.v1.Verification
+	(*SubscriptionStatus)(nil),                 // 10: tidemark.v1.SubscriptionStatus
+	(*SnapshotStatus)(nil),                     // 11: tidemark.v1.SnapshotStatus
+	(*HeldMirror)(nil),                         // 12: tidemark.v1.HeldMirror
+	(*SchemaDrift)(nil),                        // 13: tidemark.v1.SchemaDrift
+	(*ShardGroup)(nil),                         // 14: tidemark.v1.ShardGroup
+	(*Shard)(nil),                              // 15: tidemark.v1.Shard
+	(*TableStatus)(nil),                        // 16: tidemark.v1.TableStatus
+	(*Drift)(nil),                              // 17: tidemark.v1.Drift
+	(*ListIncidentsRequest)(nil),               // 18: tidemark.v1.ListIncidentsRequest
+	(*ListIncidentsResponse)(nil),              // 19: tidemark.v1.ListIncidentsResponse
+	(*StandingAcknowledgement)(nil),            // 20: tidemark.v1.StandingAcknowledgement
+	(*SetStandingAcknowledgementRequest)(nil),  // 21: tidemark.v1.SetStandingAcknowledgementRequest
+	(*SetStandingAcknowledgementResponse)(nil), // 22: tidemark.v1.SetStandingAcknowledgementResponse
+	(*AcknowledgeRequest)(nil),                 // 23: tidemark.v1.AcknowledgeRequest
+	(*AcknowledgeResponse)(nil),                // 24: tidemark.v1.AcknowledgeResponse
+	(*RepairRequest)(nil),                      // 25: tidemark.v1.RepairRequest
+	(*RepairResponse)(nil),                     // 26: tidemark.v1.RepairResponse
+	(*timestamppb.Timestamp)(nil),              // 27: google.protobuf.Timestamp
+	(*TableName)(nil),                          // 28: tidemark.v1.TableName
+	(*SourceStatus)(nil),                       // 29: tidemark.v1.SourceStatus
+	(*Verification)(nil),                       // 30: tidemark.v1.Verification
 }
 var file_tidemark_v1_quality_proto_depIdxs = []int32{
-	26, // 0: tidemark.v1.ReadyResponse.watermark:type_name -> google.protobuf.Timestamp
-	26, // 1: tidemark.v1.ReadyResponse.since:type_name -> google.protobuf.Timestamp
-	26, // 2: tidemark.v1.ReadyResponse.until:type_name -> google.protobuf.Timestamp
+	27, // 0: tidemark.v1.ReadyResponse.watermark:type_name -> google.protobuf.Timestamp
+	27, // 1: tidemark.v1.ReadyResponse.since:type_name -> google.protobuf.Timestamp
+	27, // 2: tidemark.v1.ReadyResponse.until:type_name -> google.protobuf.Timestamp
 	3,  // 3: tidemark.v1.ReadyResponse.stages:type_name -> tidemark.v1.StageStatus
 	4,  // 4: tidemark.v1.ReadyResponse.incidents:type_name -> tidemark.v1.Incident
 	4,  // 5: tidemark.v1.ReadyResponse.exceptions:type_name -> tidemark.v1.Incident
 	2,  // 6: tidemark.v1.ReadyResponse.unproved:type_name -> tidemark.v1.UnprovedStretch
-	26, // 7: tidemark.v1.UnprovedStretch.first_time:type_name -> google.protobuf.Timestamp
-	26, // 8: tidemark.v1.UnprovedStretch.healed_time:type_name -> google.protobuf.Timestamp
-	26, // 9: tidemark.v1.StageStatus.watermark:type_name -> google.protobuf.Timestamp
-	26, // 10: tidemark.v1.Incident.first_time:type_name -> google.protobuf.Timestamp
-	26, // 11: tidemark.v1.Incident.last_time:type_name -> google.protobuf.Timestamp
-	26, // 12: tidemark.v1.Incident.opened:type_name -> google.protobuf.Timestamp
-	26, // 13: tidemark.v1.Incident.updated:type_name -> google.protobuf.Timestamp
-	27, // 14: tidemark.v1.Incident.shards:type_name -> tidemark.v1.TableName
-	26, // 15: tidemark.v1.Incident.healed_time:type_name -> google.protobuf.Timestamp
+	27, // 7: tidemark.v1.UnprovedStretch.first_time:type_name -> google.protobuf.Timestamp
+	27, // 8: tidemark.v1.UnprovedStretch.healed_time:type_name -> google.protobuf.Timestamp
+	27, // 9: tidemark.v1.StageStatus.watermark:type_name -> google.protobuf.Timestamp
+	27, // 10: tidemark.v1.Incident.first_time:type_name -> google.protobuf.Timestamp
+	27, // 11: tidemark.v1.Incident.last_time:type_name -> google.protobuf.Timestamp
+	27, // 12: tidemark.v1.Incident.opened:type_name -> google.protobuf.Timestamp
+	27, // 13: tidemark.v1.Incident.updated:type_name -> google.protobuf.Timestamp
+	28, // 14: tidemark.v1.Incident.shards:type_name -> tidemark.v1.TableName
+	27, // 15: tidemark.v1.Incident.healed_time:type_name -> google.protobuf.Timestamp
 	7,  // 16: tidemark.v1.CursorResponse.cursors:type_name -> tidemark.v1.SourceCursor
 	3,  // 17: tidemark.v1.StatusResponse.stages:type_name -> tidemark.v1.StageStatus
-	15, // 18: tidemark.v1.StatusResponse.tables:type_name -> tidemark.v1.TableStatus
+	16, // 18: tidemark.v1.StatusResponse.tables:type_name -> tidemark.v1.TableStatus
 	4,  // 19: tidemark.v1.StatusResponse.incidents:type_name -> tidemark.v1.Incident
-	28, // 20: tidemark.v1.StatusResponse.sources:type_name -> tidemark.v1.SourceStatus
-	12, // 21: tidemark.v1.StatusResponse.schema_drifts:type_name -> tidemark.v1.SchemaDrift
-	10, // 22: tidemark.v1.StatusResponse.snapshots:type_name -> tidemark.v1.SnapshotStatus
-	11, // 23: tidemark.v1.StatusResponse.mirrors:type_name -> tidemark.v1.HeldMirror
-	29, // 24: tidemark.v1.StatusResponse.verifications:type_name -> tidemark.v1.Verification
-	27, // 25: tidemark.v1.SnapshotStatus.shard:type_name -> tidemark.v1.TableName
-	13, // 26: tidemark.v1.SchemaDrift.groups:type_name -> tidemark.v1.ShardGroup
-	14, // 27: tidemark.v1.ShardGroup.shards:type_name -> tidemark.v1.Shard
-	3,  // 28: tidemark.v1.TableStatus.stages:type_name -> tidemark.v1.StageStatus
-	16, // 29: tidemark.v1.TableStatus.drift:type_name -> tidemark.v1.Drift
-	4,  // 30: tidemark.v1.ListIncidentsResponse.incidents:type_name -> tidemark.v1.Incident
-	19, // 31: tidemark.v1.ListIncidentsResponse.standing:type_name -> tidemark.v1.StandingAcknowledgement
-	26, // 32: tidemark.v1.StandingAcknowledgement.since:type_name -> google.protobuf.Timestamp
-	19, // 33: tidemark.v1.SetStandingAcknowledgementResponse.standing:type_name -> tidemark.v1.StandingAcknowledgement
-	4,  // 34: tidemark.v1.AcknowledgeResponse.incidents:type_name -> tidemark.v1.Incident
-	4,  // 35: tidemark.v1.RepairResponse.incidents:type_name -> tidemark.v1.Incident
-	0,  // 36: tidemark.v1.QualityService.Ready:input_type -> tidemark.v1.ReadyRequest
-	5,  // 37: tidemark.v1.QualityService.Cursor:input_type -> tidemark.v1.CursorRequest
-	8,  // 38: tidemark.v1.QualityService.Status:input_type -> tidemark.v1.StatusRequest
-	17, // 39: tidemark.v1.QualityService.ListIncidents:input_type -> tidemark.v1.ListIncidentsRequest
-	22, // 40: tidemark.v1.QualityService.Acknowledge:input_type -> tidemark.v1.AcknowledgeRequest
-	20, // 41: tidemark.v1.QualityService.SetStandingAcknowledgement:input_type -> tidemark.v1.SetStandingAcknowledgementRequest
-	24, // 42: tidemark.v1.QualityService.Repair:input_type -> tidemark.v1.RepairRequest
-	1,  // 43: tidemark.v1.QualityService.Ready:output_type -> tidemark.v1.ReadyResponse
-	6,  // 44: tidemark.v1.QualityService.Cursor:output_type -> tidemark.v1.CursorResponse
-	9,  // 45: tidemark.v1.QualityService.Status:output_type -> tidemark.v1.StatusResponse
-	18, // 46: tidemark.v1.QualityService.ListIncidents:output_type -> tidemark.v1.ListIncidentsResponse
-	23, // 47: tidemark.v1.QualityService.Acknowledge:output_type -> tidemark.v1.AcknowledgeResponse
-	21, // 48: tidemark.v1.QualityService.SetStandingAcknowledgement:output_type -> tidemark.v1.SetStandingAcknowledgementResponse
-	25, // 49: tidemark.v1.QualityService.Repair:output_type -> tidemark.v1.RepairResponse
-	43, // [43:50] is the sub-list for method output_type
-	36, // [36:43] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	29, // 20: tidemark.v1.StatusResponse.sources:type_name -> tidemark.v1.SourceStatus
+	13, // 21: tidemark.v1.StatusResponse.schema_drifts:type_name -> tidemark.v1.SchemaDrift
+	11, // 22: tidemark.v1.StatusResponse.snapshots:type_name -> tidemark.v1.SnapshotStatus
+	12, // 23: tidemark.v1.StatusResponse.mirrors:type_name -> tidemark.v1.HeldMirror
+	30, // 24: tidemark.v1.StatusResponse.verifications:type_name -> tidemark.v1.Verification
+	10, // 25: tidemark.v1.StatusResponse.subscriptions:type_name -> tidemark.v1.SubscriptionStatus
+	28, // 26: tidemark.v1.SnapshotStatus.shard:type_name -> tidemark.v1.TableName
+	14, // 27: tidemark.v1.SchemaDrift.groups:type_name -> tidemark.v1.ShardGroup
+	15, // 28: tidemark.v1.ShardGroup.shards:type_name -> tidemark.v1.Shard
+	3,  // 29: tidemark.v1.TableStatus.stages:type_name -> tidemark.v1.StageStatus
+	17, // 30: tidemark.v1.TableStatus.drift:type_name -> tidemark.v1.Drift
+	4,  // 31: tidemark.v1.ListIncidentsResponse.incidents:type_name -> tidemark.v1.Incident
+	20, // 32: tidemark.v1.ListIncidentsResponse.standing:type_name -> tidemark.v1.StandingAcknowledgement
+	27, // 33: tidemark.v1.StandingAcknowledgement.since:type_name -> google.protobuf.Timestamp
+	20, // 34: tidemark.v1.SetStandingAcknowledgementResponse.standing:type_name -> tidemark.v1.StandingAcknowledgement
+	4,  // 35: tidemark.v1.AcknowledgeResponse.incidents:type_name -> tidemark.v1.Incident
+	4,  // 36: tidemark.v1.RepairResponse.incidents:type_name -> tidemark.v1.Incident
+	0,  // 37: tidemark.v1.QualityService.Ready:input_type -> tidemark.v1.ReadyRequest
+	5,  // 38: tidemark.v1.QualityService.Cursor:input_type -> tidemark.v1.CursorRequest
+	8,  // 39: tidemark.v1.QualityService.Status:input_type -> tidemark.v1.StatusRequest
+	18, // 40: tidemark.v1.QualityService.ListIncidents:input_type -> tidemark.v1.ListIncidentsRequest
+	23, // 41: tidemark.v1.QualityService.Acknowledge:input_type -> tidemark.v1.AcknowledgeRequest
+	21, // 42: tidemark.v1.QualityService.SetStandingAcknowledgement:input_type -> tidemark.v1.SetStandingAcknowledgementRequest
+	25, // 43: tidemark.v1.QualityService.Repair:input_type -> tidemark.v1.RepairRequest
+	1,  // 44: tidemark.v1.QualityService.Ready:output_type -> tidemark.v1.ReadyResponse
+	6,  // 45: tidemark.v1.QualityService.Cursor:output_type -> tidemark.v1.CursorResponse
+	9,  // 46: tidemark.v1.QualityService.Status:output_type -> tidemark.v1.StatusResponse
+	19, // 47: tidemark.v1.QualityService.ListIncidents:output_type -> tidemark.v1.ListIncidentsResponse
+	24, // 48: tidemark.v1.QualityService.Acknowledge:output_type -> tidemark.v1.AcknowledgeResponse
+	22, // 49: tidemark.v1.QualityService.SetStandingAcknowledgement:output_type -> tidemark.v1.SetStandingAcknowledgementResponse
+	26, // 50: tidemark.v1.QualityService.Repair:output_type -> tidemark.v1.RepairResponse
+	44, // [44:51] is the sub-list for method output_type
+	37, // [37:44] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_tidemark_v1_quality_proto_init() }
@@ -2408,7 +2495,7 @@ func file_tidemark_v1_quality_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tidemark_v1_quality_proto_rawDesc), len(file_tidemark_v1_quality_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

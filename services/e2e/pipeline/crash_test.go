@@ -104,7 +104,12 @@ func (p *pipe) awaitLoading(loaders ...*testbed.Service) {
 // evicts live members too, which is one more fault for them to survive.
 func (p *pipe) evictDeadMembers() {
 	p.t.Helper()
-	client, group := p.client(), p.namespace.LoaderGroup()
+	p.evictMembersOf(p.namespace.LoaderGroup())
+}
+
+func (p *pipe) evictMembersOf(group string) {
+	p.t.Helper()
+	client := p.client()
 	defer client.Close()
 	described, err := kadm.NewClient(client).DescribeGroups(p.t.Context(), group)
 	must(p.t, err)

@@ -179,8 +179,13 @@ func TestASourceIsAddedPausedAndRetired(t *testing.T) {
 
 func (p *pipe) expireLedger(source string) {
 	p.t.Helper()
+	p.expireTopic(p.namespace.Ledger(source))
+}
+
+func (p *pipe) expireTopic(name string) {
+	p.t.Helper()
 	admin := p.admin()
-	ends, err := admin.ListEndOffsets(p.t.Context(), p.namespace.Ledger(source))
+	ends, err := admin.ListEndOffsets(p.t.Context(), name)
 	must(p.t, err)
 	deleted, err := admin.DeleteRecords(p.t.Context(), ends.Offsets())
 	must(p.t, err)

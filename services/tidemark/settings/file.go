@@ -136,7 +136,8 @@ func (f *file) fillFlag(flag *pflag.Flag, node *yaml.Node) error {
 		}
 		return set(flag, value)
 	}
-	if _, isList := flag.Value.(*List); !isList {
+	command, isCommand := flag.Value.(*Command)
+	if _, isList := flag.Value.(*List); !isList && (!isCommand || node.Kind != yaml.SequenceNode) {
 		return errors.New("takes one value; quote it if it begins with [ or {")
 	}
 	width := 1
@@ -153,6 +154,9 @@ func (f *file) fillFlag(flag *pflag.Flag, node *yaml.Node) error {
 			}
 		}
 		values = append(values, strings.Join(texts, "="))
+	}
+	if isCommand {
+		*command, values = values, nil
 	}
 	return set(flag, values...)
 }
