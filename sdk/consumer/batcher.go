@@ -68,6 +68,14 @@ func (b *batcher) sealIfDue(ctx context.Context, behind bool) {
 	}
 }
 
+// sealIfIdle stores what the handler was given outside any batch, as no record may come to open one.
+func (b *batcher) sealIfIdle(ctx context.Context) {
+	if b.open == nil {
+		b.open = offsets{}
+		b.seal(ctx)
+	}
+}
+
 // sealIfFull is given the size of the last change. One that fills a batch by itself
 // is stored before the next is read, so that two such are never held at once.
 func (b *batcher) sealIfFull(ctx context.Context, last int) error {

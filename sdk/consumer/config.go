@@ -3,6 +3,8 @@ package consumer
 import (
 	"cmp"
 	"context"
+	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -11,28 +13,34 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/topic"
 )
 
-// Config says what to read. Only Connection is required.
+// Config says what to read. Only Brokers is required.
 type Config struct {
-	// Connection holds the brokers and the credentials.
+	// Brokers are host:port addresses. They may be given in Connection instead.
+	Brokers []string
+	// Connection holds further options of the Kafka client, such as TLS and SASL.
 	Connection []kgo.Opt
 	// Namespace is topic.DefaultNamespace when empty.
 	Namespace topic.Namespace
+	// Tables are patterns of logical names, such as "shop.orders" or "shop.*". When empty,
+	// all are read. Notices about their databases and about a whole source come too.
+	Tables []string
 	// Topics to read. When empty, every data and notices topic of the namespace
 	// is read, also those that appear later.
 	Topics []string
-	// Group is the consumer group. Without one, this consumer reads every
-	// partition and stores no offsets.
+	// Group is the consumer group. Without one, this consumer reads everything
+	// and stores no offsets.
 	Group string
-	// Since passes over records published earlier, in partitions for which the
-	// group has no offset. When zero, they are read from their start.
+	// Since passes over what was published earlier, where there is no stored position
+	// or offset. When zero, reading begins with the oldest that Kafka has.
 	Since time.Time
-	// BatchWait is how long a batch stays open; 200 ms when zero. With a backlog
+	// BatchWait is how long a batch of Run stays open; 200 ms when zero. With a backlog
 	// it stays open longer, to fill.
 	BatchWait time.Duration
 	// BatchBytes closes a batch whose rows, as JSON, and statements are this
-	// large; 64 MiB when zero.
+	// large; 64 MiB when zero. In RunTransactions it bounds the records read ahead.
 	BatchBytes int
-	// OnTrouble is told of errors that the consumer will retry.
+	// OnTrouble is told of errors that the consumer will retry, from any goroutine.
+	// When nil, they go to log/slog.
 	OnTrouble func(error)
 }
 
@@ -41,7 +49,10 @@ func (c Config) withDefaults() Config {
 	c.BatchWait = cmp.Or(c.BatchWait, 200*time.Millisecond)
 	c.BatchBytes = cmp.Or(c.BatchBytes, 64<<20)
 	if c.OnTrouble == nil {
-		c.OnTrouble = func(error) {}
+		c.OnTrouble = func(err error) { slog.Warn("Tidemark's consumer carries on", "trouble", err) }
+	}
+	if len(c.Brokers) > 0 {
+		c.Connection = append(slices.Clip(c.Connection), kgo.SeedBrokers(c.Brokers...))
 	}
 	return c
 }
@@ -51,6 +62,9 @@ func (c Config) withDefaults() Config {
 //
 // After a crash, the changes since the last stored batch come again, with the
 // same identities.
+//
+// A Handler may also be a WatermarkHandler and, without a group, a Resumer of the
+// position of the last watermark that it stored.
 type Handler interface {
 	// Change adds a change to the open batch. c is valid until it returns.
 	Change(c *change.Change) error

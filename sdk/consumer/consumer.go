@@ -1,22 +1,17 @@
-// Package consumer reads Tidemark's topics as changes. It sees committed
-// records only, and never passes over one in silence.
 package consumer
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 const (
 	shortFetchWait = 100 * time.Millisecond
-	retryWait      = time.Second
 	// drainTime is how long the last batch may take to store once Run's context ends.
 	drainTime = 10 * time.Second
 	// pollRecords keeps a rebalance from waiting long for the loop.
@@ -28,54 +23,88 @@ const (
 )
 
 type consumer struct {
-	cfg     Config
+	*session
 	handler Handler
 	client  *kgo.Client
 	decoder *Decoder
+	resumed resumption
 
 	// mu keeps the group's callbacks out while the loop uses the handler.
 	mu      sync.Mutex
 	batches batcher
 }
 
-// Run delivers changes to handler until ctx ends or something fails. When ctx
-// ends it stores the open batch, commits its offsets and returns nil.
+// Run delivers changes to handler, each partition's in order, until ctx ends or something
+// fails. When ctx ends it stores the open batch, commits its offsets and returns nil.
+// A group's members share out the partitions.
 func Run(ctx context.Context, cfg Config, handler Handler) error {
-	c := &consumer{cfg: cfg.withDefaults(), handler: handler}
+	resumer, resumes := handler.(Resumer)
+	if resumes && cfg.Group != "" {
+		return errors.New("a Handler that is a Resumer cannot be in a group, as a source's position covers all partitions: leave Config.Group empty, or use RunTransactions")
+	}
+	s, err := newSession(cfg)
+	if err != nil {
+		return err
+	}
+	defer s.client.Close()
+	c := &consumer{session: s, handler: handler, decoder: s.newDecoder()}
+	if err = s.reach(ctx); err == nil && resumes {
+		c.resumed, err = s.resumption(ctx, resumer)
+	}
+	if err == nil {
+		return c.run(ctx)
+	}
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // it was asked to stop
+	}
+	return err
+}
+
+func (c *consumer) run(ctx context.Context) error {
 	polling, stop := context.WithCancel(ctx)
 	defer stop()
-	storing, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	storing, abandon := withGrace(polling)
 	defer abandon()
-	defer context.AfterFunc(polling, func() { time.AfterFunc(drainTime, abandon) })()
+	fail := func(err error) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if polling.Err() == nil {
+			abandon()
+			c.batches.fail(err)
+			stop()
+		}
+	}
 
-	// The group's callbacks can run before NewClient returns.
+	// The group's callbacks can run before the client is returned.
 	c.mu.Lock()
-	client, err := kgo.NewClient(c.options(storing)...)
+	client, err := c.dial(c.options(storing)...)
 	if err != nil {
 		c.mu.Unlock()
-		return fmt.Errorf("create the Kafka consumer: %w", err)
+		return err
 	}
 	c.client = client
-	c.decoder = NewDecoder(NewDefinitions(client, c.cfg.Connection, c.cfg.Namespace))
-	c.batches = batcher{cfg: c.cfg, handler: handler, stored: client.MarkCommitOffsets, failed: stop}
+	c.batches = batcher{cfg: c.cfg, handler: c.handler, stored: client.MarkCommitOffsets, failed: stop}
 	c.mu.Unlock()
 	defer client.CloseAllowingRebalance()
 
-	for err == nil && polling.Err() == nil {
-		err = c.poll(polling, storing)
+	var following sync.WaitGroup
+	if handler, ok := c.handler.(WatermarkHandler); ok {
+		following.Go(func() { (&watermarks{consumer: c, handler: handler, storing: storing}).run(polling, fail) })
 	}
+	for polling.Err() == nil {
+		if err := c.poll(polling, storing); err != nil {
+			fail(err)
+		}
+	}
+	following.Wait()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err != nil && polling.Err() == nil {
-		abandon()
-		c.batches.fail(err)
-	}
 	return c.batches.drain(storing)
 }
 
 func (c *consumer) options(storing context.Context) []kgo.Opt {
 	start := kgo.NewOffset().AtStart()
-	if !c.cfg.Since.IsZero() {
+	if !c.cfg.Since.IsZero() && c.resumed.starts == nil {
 		start = kgo.NewOffset().AfterMilli(c.cfg.Since.UnixMilli())
 	} else if c.cfg.Group != "" {
 		start = kgo.NewOffset().At(0) // so that what expired before the group came is reported
@@ -91,9 +120,6 @@ func (c *consumer) options(storing context.Context) []kgo.Opt {
 		kgo.FetchMinBytes(256 << 10),
 		kgo.FetchMaxWait(max(c.cfg.BatchWait/2, 10*time.Millisecond)),
 		kgo.WithPools(new(fetchPool)),
-		// New topics are found only by asking.
-		kgo.MetadataMinAge(250 * time.Millisecond),
-		kgo.MetadataMaxAge(2 * time.Second),
 	}
 	if len(c.cfg.Topics) > 0 {
 		opts = append(opts, kgo.ConsumeTopics(c.cfg.Topics...))
@@ -101,19 +127,15 @@ func (c *consumer) options(storing context.Context) []kgo.Opt {
 		opts = append(opts, kgo.ConsumeRegex(), kgo.ConsumeTopics(c.cfg.Namespace.ChangesPattern()))
 	}
 	if c.cfg.Group != "" {
-		opts = append(opts,
-			kgo.ConsumerGroup(c.cfg.Group),
+		opts = append(append(opts, groupOptions(c.cfg.Group)...),
 			kgo.BlockRebalanceOnPoll(),
 			kgo.AutoCommitMarks(),
 			kgo.AutoCommitInterval(150*time.Millisecond),
-			// A dead member holds its partitions this long.
-			kgo.SessionTimeout(10*time.Second),
-			kgo.HeartbeatInterval(time.Second),
 			kgo.OnPartitionsRevoked(func(context.Context, *kgo.Client, map[string][]int32) { c.handOver(storing) }),
 			kgo.OnPartitionsLost(func(context.Context, *kgo.Client, map[string][]int32) { c.settle(storing) }),
 		)
 	}
-	return slices.Concat(c.cfg.Connection, opts)
+	return opts
 }
 
 // handOver stores and commits what was read, so that the partitions' next owner
@@ -144,10 +166,14 @@ func (c *consumer) poll(polling, storing context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var err error
-	behind := false
+	behind, seeks := false, places{}
 	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
 		if n := len(p.Records); n > 0 && p.LastStableOffset-p.Records[n-1].Offset > pollRecords {
 			behind = true
+		}
+		if err == nil {
+			_, begun := c.batches.read[p.Topic][p.Partition]
+			err = c.resumed.trim(&p, seeks, begun)
 		}
 		if err == nil {
 			err = c.deliver(polling, storing, p)
@@ -158,6 +184,9 @@ func (c *consumer) poll(polling, storing context.Context) error {
 	})
 	if err != nil {
 		return err
+	}
+	if len(seeks) > 0 {
+		c.client.SetOffsets(seeks.offsets())
 	}
 	c.batches.sealIfDue(storing, behind)
 	return nil
@@ -193,7 +222,9 @@ func (c *consumer) deliverRecord(ctx context.Context, record *kgo.Record) (int, 
 		changes, err := c.decoder.Decode(ctx, record)
 		if err == nil {
 			for i := 0; i < len(changes) && err == nil; i++ {
-				err = c.handler.Change(&changes[i])
+				if next := &changes[i]; c.resumed.positions == nil || earlier(c.resumed.positions[next.Source], next.ID) {
+					err = c.handler.Change(next)
+				}
 			}
 			size := changeBytes + c.decoder.size
 			c.decoder.release()
@@ -205,21 +236,5 @@ func (c *consumer) deliverRecord(ctx context.Context, record *kgo.Record) (int, 
 		if err := c.retryAfter(ctx, err); err != nil {
 			return 0, err
 		}
-	}
-}
-
-// retryAfter pauses after an error that time may cure, and returns any other.
-func (c *consumer) retryAfter(ctx context.Context, err error) error {
-	if errors.Is(err, kerr.TopicAuthorizationFailed) || errors.Is(err, kerr.GroupAuthorizationFailed) {
-		return fmt.Errorf("%w; `tidemark check` prints the ACLs to request", err)
-	}
-	if ctx.Err() == nil {
-		c.cfg.OnTrouble(err)
-	}
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(retryWait):
-		return nil
 	}
 }

@@ -24,20 +24,30 @@ func (e *UnreadableError) Unwrap() error { return e.Cause }
 // Decoder turns records into changes. One goroutine may use it.
 type Decoder struct {
 	definitions *Definitions
-	byHeader    map[string]*change.Table
+	byHeader    map[string]knownTable
+	wanted      func(change.Name) bool
 	formats     map[string]format.Decoder
-	overflow    assembler
-	message     format.Message
-	changes     format.Changes
+	// last is the decoder of the last record, whose format was lastFormat.
+	last       format.Decoder
+	lastFormat string
+	overflow   assembler
+	message    format.Message
+	changes    format.Changes
 	// size is about what the last changes take as JSON.
 	size int
+}
+
+type knownTable struct {
+	*change.Table
+	wanted bool
 }
 
 // NewDecoder returns a decoder that finds tables in definitions, and the pieces
 // of large changes in the same cluster and namespace.
 func NewDecoder(definitions *Definitions) *Decoder {
 	return &Decoder{
-		definitions: definitions, byHeader: map[string]*change.Table{}, formats: map[string]format.Decoder{},
+		definitions: definitions, byHeader: map[string]knownTable{}, formats: map[string]format.Decoder{},
+		wanted:   func(change.Name) bool { return true },
 		overflow: assembler{definitions.client, definitions.connection, definitions.namespace, map[Range]time.Time{}},
 	}
 }
@@ -49,24 +59,59 @@ func NewDecoder(definitions *Definitions) *Decoder {
 // An error is an *UnreadableError, or else says that Kafka cannot supply the
 // definition or the pieces just now.
 func (d *Decoder) Decode(ctx context.Context, r *kgo.Record) ([]change.Change, error) {
+	parts := record{value: r.Value}
+	for i := range r.Headers {
+		if header := parts.header(r.Headers[i].Key); header != nil {
+			*header = r.Headers[i].Value
+		}
+	}
+	return d.decode(ctx, &parts)
+}
+
+// record is the value of a record, and the headers that matter.
+type record struct{ value, format, id, table, details, overflow []byte }
+
+// header returns the place of a header's value, or nil.
+func (r *record) header(key string) *[]byte {
+	switch key {
+	case topic.HeaderFormat:
+		return &r.format
+	case topic.HeaderID:
+		return &r.id
+	case topic.HeaderTable:
+		return &r.table
+	case topic.HeaderDetails:
+		return &r.details
+	case topic.HeaderOverflow:
+		return &r.overflow
+	default:
+		return nil
+	}
+}
+
+// decode also returns no change for a table that is not wanted.
+func (d *Decoder) decode(ctx context.Context, r *record) (_ []change.Change, err error) {
 	d.release()
-	name := topic.Header(r, topic.HeaderFormat)
-	if string(name) == topic.CompanionFormat {
+	if string(r.format) == topic.CompanionFormat {
 		return nil, nil
 	}
-	decoder, err := d.format(name)
+	decoder, err := d.format(r.format)
 	if err != nil {
 		return nil, err
 	}
-	m, header := &d.message, topic.Header(r, topic.HeaderTable)
-	*m = format.Message{Value: r.Value, Details: topic.Header(r, topic.HeaderDetails), Table: d.byHeader[string(header)]}
-	if m.Table == nil && (header != nil || string(name) != canal.Format) {
-		if m.Table, err = d.find(ctx, string(header)); err != nil {
+	var table knownTable
+	if r.table != nil || string(r.format) != canal.Format {
+		if table = d.byHeader[string(r.table)]; table.Table == nil {
+			table, err = d.find(ctx, string(r.table))
+		}
+		if err != nil || !table.wanted {
 			return nil, err
 		}
 	}
-	if overflow := topic.Header(r, topic.HeaderOverflow); overflow != nil {
-		if m.Value, err = d.overflow.join(ctx, topic.Header(r, topic.HeaderID), overflow); err != nil {
+	m := &d.message
+	m.Value, m.Details, m.Table = r.value, r.details, table.Table
+	if r.overflow != nil {
+		if m.Value, err = d.overflow.join(ctx, r.id, r.overflow); err != nil {
 			return nil, err
 		}
 		decoder = new(canal.Decoder)
@@ -79,6 +124,9 @@ func (d *Decoder) Decode(ctx context.Context, r *kgo.Record) ([]change.Change, e
 		return nil, &UnreadableError{err}
 	}
 	c := &d.changes[0]
+	if table.Table == nil && !d.wanted(c.Table.Name) {
+		return nil, nil
+	}
 	d.size = max(d.size, n*(max(len(c.Before.Text), len(c.After.Text))+c.Table.Framing()+len(c.Statement)))
 	return d.changes[:n], nil
 }
@@ -86,14 +134,18 @@ func (d *Decoder) Decode(ctx context.Context, r *kgo.Record) ([]change.Change, e
 // release lets go of the last changes' memory, if that is large.
 func (d *Decoder) release() {
 	if d.size > keptBytes {
-		d.changes = format.Changes{}
+		d.changes, d.last = format.Changes{}, nil
 		clear(d.formats)
 	}
 	d.size = 0
 }
 
 func (d *Decoder) format(name []byte) (format.Decoder, error) {
+	if d.last != nil && string(name) == d.lastFormat {
+		return d.last, nil
+	}
 	if decoder := d.formats[string(name)]; decoder != nil {
+		d.last, d.lastFormat = decoder, string(name)
 		return decoder, nil
 	}
 	newDecoder := decoders[string(name)]
@@ -104,20 +156,20 @@ func (d *Decoder) format(name []byte) (format.Decoder, error) {
 	return d.formats[string(name)], nil
 }
 
-func (d *Decoder) find(ctx context.Context, header string) (*change.Table, error) {
+func (d *Decoder) find(ctx context.Context, header string) (knownTable, error) {
 	version, err := change.ParseVersion(header)
 	if err != nil {
-		return nil, &UnreadableError{err}
+		return knownTable{}, &UnreadableError{err}
 	}
 	if d.definitions.Lookup(version) == nil {
 		if err := d.definitions.Refresh(ctx); err != nil {
-			return nil, err
+			return knownTable{}, err
 		}
 	}
 	table := d.definitions.Lookup(version)
 	if table == nil {
-		return nil, &UnreadableError{fmt.Errorf("%s has no definition with version %s that this release can read", d.definitions.topic, version)}
+		return knownTable{}, &UnreadableError{fmt.Errorf("%s has no definition with version %s that this release can read", d.definitions.topic, version)}
 	}
-	d.byHeader[header] = table
-	return table, nil
+	d.byHeader[header] = knownTable{table, d.wanted(table.Name)}
+	return d.byHeader[header], nil
 }
