@@ -10,12 +10,16 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/sdk/consumer"
 	"github.com/tidemark-cdc/tidemark/sdk/format"
 	"github.com/tidemark-cdc/tidemark/sdk/format/avro"
 	"github.com/tidemark-cdc/tidemark/sdk/topic"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/registry"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
 )
 
 const avroFormat = "avro"
@@ -51,6 +55,39 @@ func newAvroEncoder(r *router) format.Encoder {
 func (r *router) registerSchema(ctx context.Context, dataTopic string, s *avro.Schema) ([]byte, error) {
 	id, err := r.cfg.Formats.Registry.Register(ctx, dataTopic, s, r.log)
 	return avro.ConfluentFrame(id), err
+}
+
+// registerSchemas registers the schemas of a batch's new tables side by side. One at
+// a time, a snapshot of many small tables would mostly wait for the registry.
+func (e *encoder) registerSchemas(ctx context.Context, changes *ingest.Batch) error {
+	cfg := e.routes.cfg
+	if cfg.Formats.Registry == nil {
+		return nil
+	}
+	// A table's versions go in order, so that its subject's last is its newest.
+	fresh, seen := map[change.Name][]*change.Table{}, map[change.Version]bool{}
+	for t := range changes.Tables {
+		if v := t.Version(); v != 0 && e.tables[v] == nil && !seen[v] && cfg.Formats.of(t.Name.Database) == avroFormat {
+			fresh[t.Name], seen[v] = append(fresh[t.Name], t), true
+		}
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(registry.Parallel)
+	for name, versions := range fresh {
+		group.Go(func() error {
+			for _, t := range versions {
+				schema, err := avro.SchemaOf(t)
+				if err == nil {
+					_, err = e.routes.registerSchema(ctx, cfg.dataSpec(name.Database).Name, schema)
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return group.Wait()
 }
 
 // avroSchemas is the keys of the Avro schemas in Kafka, or on their way there.

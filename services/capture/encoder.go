@@ -84,6 +84,9 @@ func (e *encoder) encode(ctx context.Context, j *job) error {
 	e.job, e.jobNumber, e.now = j, e.jobNumber+1, time.Now()
 	s := &e.scratch
 	s.current.Built, s.deleted.Built = change.MicrosOf(e.now), change.MicrosOf(e.now)
+	if err := e.registerSchemas(ctx, j.changes); err != nil {
+		return err
+	}
 	err := j.changes.Each(&s.change, func(c *change.Change) error {
 		route, err := e.route(ctx, c.Source, c.Table)
 		if err != nil {

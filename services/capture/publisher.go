@@ -113,13 +113,13 @@ func (p *publisher) timeLeft() time.Duration {
 // publish holds the job until any commit is over, so that what is read
 // meanwhile gathers in one batch.
 func (p *publisher) publish(ctx context.Context, jobs *pipeline, j *job) error {
-	defer jobs.release(j)
 	if err := p.allowTime(ctx, j); err != nil {
 		return err
 	}
 	if err := p.awaitEncoded(ctx, j); err != nil {
 		return err
 	}
+	defer jobs.release(j) // no sooner, since an encoder had it
 	if err := p.send(ctx, j); err != nil {
 		return err
 	}
@@ -156,11 +156,21 @@ func (p *publisher) allowTime(ctx context.Context, j *job) error {
 // awaitEncoded sends the job's pieces meanwhile. They are no part of the ledger's
 // ranges: each stub vouches for its own.
 func (p *publisher) awaitEncoded(ctx context.Context, j *job) error {
+	// Encoding may wait for a schema registry, which must not keep earlier jobs' transaction open.
+	var due <-chan time.Time
+	if p.pending != nil {
+		due = time.After(unfinishedTime)
+	}
 	for {
 		select {
+		case <-due:
+			if err := p.commit(ctx); err != nil {
+				return err
+			}
 		case err := <-j.encoded:
 			return err
 		case piece := <-j.pieces:
+			due = nil // a piece is committed with its stub
 			sending, cancel := context.WithTimeout(ctx, kafkaTimeout)
 			j.sent <- p.producer.Send(sending, piece)
 			cancel()

@@ -16,6 +16,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/sdk/format"
 	"github.com/tidemark-cdc/tidemark/sdk/format/avro"
+	"github.com/tidemark-cdc/tidemark/sdk/format/canal"
 	"github.com/tidemark-cdc/tidemark/sdk/internal/formattest"
 )
 
@@ -231,3 +232,27 @@ func TestAChangeCostsNoAllocation(t *testing.T) {
 func FuzzDecoder(f *testing.F) { framed(confluent).Fuzz(f) }
 
 func BenchmarkFormat(b *testing.B) { framed(singleObject).Benchmark(b) }
+
+func BenchmarkTypedRow(b *testing.B) {
+	in := formattest.Input(typed(b))
+	for name, f := range map[string]formattest.Format{
+		"avro":  framed(singleObject),
+		"canal": {NewEncoder: func() format.Encoder { return new(canal.Encoder) }, NewDecoder: func() format.Decoder { return new(canal.Decoder) }},
+	} {
+		b.Run(name+"/encode", func(b *testing.B) {
+			for encoder := f.NewEncoder(); b.Loop(); {
+				if _, err := encoder.Encode(b.Context(), in); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+		b.Run(name+"/decode", func(b *testing.B) {
+			m := &format.Message{Value: formattest.Encode(b, f.NewEncoder(), in.Change)[0].Value, Table: in.Change.Table}
+			for decoder, into := f.NewDecoder(), new(format.Changes); b.Loop(); {
+				if _, err := decoder.Read(into, m); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

@@ -21,6 +21,8 @@ type Registry struct {
 	Down atomic.Bool
 	// Registrations counts the requests to register a schema that it took up.
 	Registrations atomic.Int64
+	// OnRegister, if set before any request, is called first in each of those.
+	OnRegister func()
 
 	fake   *srfake.Registry
 	server *httptest.Server
@@ -48,6 +50,9 @@ func (r *Registry) Close() { r.server.Close() }
 
 func (r *Registry) register(w http.ResponseWriter, request *http.Request) {
 	r.Registrations.Add(1)
+	if r.OnRegister != nil {
+		r.OnRegister()
+	}
 	body, _ := io.ReadAll(request.Body) // what is cut short is refused as JSON
 	var offered sr.Schema
 	if json.Unmarshal(body, &offered) == nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/sr"
@@ -46,7 +47,7 @@ func remedy(err error) string {
 		case status == http.StatusUnauthorized:
 			return "correct the user in schema-registry, and schema-registry-password"
 		case status == http.StatusForbidden:
-			return "allow the user to read and write the subjects that begin with the data topics' names"
+			return "check schema-registry-password, and allow the user to read and write the subjects that begin with the data topics' names"
 		case status == http.StatusUnprocessableEntity, status == http.StatusConflict, status == http.StatusRequestEntityTooLarge:
 			return "have the registry accept it, or remove schema-registry to keep schemas in Kafka"
 		case status == http.StatusRequestTimeout, status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
@@ -79,8 +80,8 @@ func (c *Client) quote(err error) string {
 	if refusal, ok := errors.AsType[*sr.ResponseError](err); ok {
 		return fmt.Sprintf("%d %s, %.300q", refusal.StatusCode, http.StatusText(refusal.StatusCode), text)
 	}
-	if network, ok := errors.AsType[*net.OpError](err); ok {
-		return network.Error()
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return failure.Err.Error() // without the URL, twice over
 	}
 	return text
 }

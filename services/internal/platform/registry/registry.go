@@ -20,9 +20,6 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 )
 
-// Parallel is how many requests are worth making at once.
-const Parallel = 16
-
 const requestTimeout = 10 * time.Second
 
 // Client is safe for concurrent use. It never changes a registry's rules.
@@ -36,6 +33,7 @@ type Client struct {
 	answering atomic.Bool
 	ids       sync.Map // by subject and fingerprint
 	requests  singleflight.Group
+	pace      *pace
 }
 
 // New takes an http or https URL. A password given apart replaces the URL's.
@@ -69,7 +67,7 @@ func New(rawURL, password string) (*Client, error) {
 		options = append(options, sr.BasicAuth(user, password))
 	}
 	api, err := sr.NewClient(options...)
-	return &Client{Address: u.String(), api: api, password: password}, err
+	return &Client{Address: u.String(), api: api, password: password, pace: newPace()}, err
 }
 
 // Ping fails unless the registry answers and takes the credentials. It asks
@@ -85,6 +83,9 @@ func (c *Client) Ping(ctx context.Context) error {
 
 // Register returns the id of a schema of a data topic, and asks the registry only once for it.
 func (c *Client) Register(ctx context.Context, topic string, s *avro.Schema, log *zap.Logger) (uint32, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
 	subject := topic + "-" + s.Name
 	ownSubject := fmt.Sprintf("%s-%x", subject, s.Fingerprint)
 	request := c.requests.DoChan(ownSubject, func() (any, error) {
@@ -115,7 +116,11 @@ func (c *Client) Register(ctx context.Context, topic string, s *avro.Schema, log
 
 func (c *Client) register(ctx context.Context, subject string, s *avro.Schema) (uint32, error) {
 	const anyID, nextVersion = -1, -1
-	id, err := c.api.RegisterSchema(ctx, subject, sr.Schema{Schema: string(s.JSON)}, anyID, nextVersion)
+	var id int
+	err := c.pace.do(ctx, func() (err error) {
+		id, err = c.api.RegisterSchema(ctx, subject, sr.Schema{Schema: string(s.JSON)}, anyID, nextVersion)
+		return err
+	})
 	if err == nil && (id < 1 || id > math.MaxInt32) {
 		err = errNoID
 	}

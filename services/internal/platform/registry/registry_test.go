@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 	"go.uber.org/zap"
@@ -82,6 +83,41 @@ func TestAnIncompatibleSchemaGetsASubjectOfItsOwn(t *testing.T) {
 	}
 	if text := fmt.Sprint(logged.All()); !strings.Contains(text, "the scale differs") {
 		t.Errorf("the log has %s", text)
+	}
+}
+
+func TestARegistryThatFailsAtOverlappingRequestsGetsOneAtATime(t *testing.T) {
+	var busy, collisions, ids atomic.Int32
+	client := connect(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		overlaps := busy.Add(1) > 1
+		time.Sleep(time.Millisecond)
+		if busy.Add(-1); overlaps {
+			collisions.Add(1)
+			http.Error(w, "the table is locked", http.StatusInternalServerError)
+			return
+		}
+		fmt.Fprintf(w, `{"id":%d}`, ids.Add(1))
+	}))
+	registerAll := func(from, to int) (failures int32) {
+		before := collisions.Load()
+		var wait sync.WaitGroup
+		for i := from; i < to; i++ {
+			wait.Go(func() { _, _ = client.Register(t.Context(), fmt.Sprint("cdc.", i), schema, zap.NewNop()) })
+		}
+		wait.Wait()
+		return collisions.Load() - before
+	}
+	if n := registerAll(0, 32); n > 0 {
+		t.Errorf("%d of the first registrations overlapped", n)
+	}
+	next := 32
+	for ; registerAll(next, next+32) == 0; next += 32 {
+		if next > 2000 {
+			t.Fatal("registrations never overlap")
+		}
+	}
+	if n := registerAll(next, next+64); n > 0 || ids.Load() != int32(next+64) {
+		t.Errorf("after a failure %d overlapped, and %d of %d are registered", n, ids.Load(), next+64)
 	}
 }
 

@@ -88,6 +88,15 @@ func (b *Batch) Changes() int { return b.size.changes }
 // Cost estimates the memory that the batch and its encoded records take.
 func (b *Batch) Cost() int { return b.size.cost }
 
+// Tables visits the table of each event's rows, and of each notice.
+func (b *Batch) Tables(visit func(*change.Table) bool) {
+	for i := range b.items {
+		if !visit(b.items[i].table.definition) {
+			return
+		}
+	}
+}
+
 func (b *Batch) reset() {
 	*b = Batch{data: b.data[:0], transactions: b.transactions[:0], items: b.items[:0]}
 }
