@@ -73,7 +73,9 @@ func AppendDate(dst []byte, days int64) ([]byte, bool) {
 	if days < firstDay || days > lastDay {
 		return dst, false
 	}
-	return time.Unix(days*secondsPerDay, 0).UTC().AppendFormat(dst, time.DateOnly), true
+	year, month, day := time.Unix(days*secondsPerDay, 0).UTC().Date()
+	dst = appendPair(appendPair(dst, int64(year/100)), int64(year%100))
+	return appendPair(append(appendPair(append(dst, '-'), int64(month)), '-'), int64(day)), true
 }
 
 // AppendInstant appends the text of what Instant gives, and reports false for anything else.

@@ -18,6 +18,9 @@ import (
 type Decoder struct {
 	layouts layouts
 	in      reader
+	// starts has where each cell of the first row begins, and then where the row ends.
+	// An update repeats most of them, which are then not converted again.
+	starts []int
 	// last has the strings of the last record, which the next is likely to share.
 	last  struct{ source, host, file, gtid, statement string }
 	exact details.Reader
@@ -79,10 +82,10 @@ func (d *Decoder) readRows(l *layout, c *change.Change) {
 		absentBefore, absentAfter = in.bytes(), in.bytes()
 	}
 	if in.optional(c.Op.HasBefore()) {
-		absentBefore = d.readRow(l, &c.Before, absentBefore)
+		absentBefore = d.readRow(l, c, &c.Before, absentBefore)
 	}
 	if in.optional(c.Op.HasAfter()) {
-		absentAfter = d.readRow(l, &c.After, absentAfter)
+		absentAfter = d.readRow(l, c, &c.After, absentAfter)
 	}
 	if !partial {
 		in.optional(false)
@@ -92,28 +95,43 @@ func (d *Decoder) readRows(l *layout, c *change.Change) {
 }
 
 // readRow returns the names in absent that it did not meet.
-func (d *Decoder) readRow(l *layout, row *change.Row, absent []byte) []byte {
+func (d *Decoder) readRow(l *layout, c *change.Change, row *change.Row, absent []byte) []byte {
+	in, follows := &d.in, row == &c.After && c.Op == change.Update
+	if !follows {
+		d.starts = append(d.starts[:0], in.at)
+	}
 	for i := range l.columns {
-		c := &l.columns[i]
+		var name, rest []byte
 		if len(absent) > 0 {
-			if name, rest, _ := bytes.Cut(absent, []byte{','}); string(name) == c.name {
-				d.in.optional(false)
-				row.AddAbsent()
-				absent = rest
-				continue
-			}
+			name, rest, _ = bytes.Cut(absent, []byte{','})
 		}
-		branch := d.in.index(rareBranch + 1)
-		if branch == nullBranch {
-			row.AddNull()
-			continue
+		switch {
+		case len(name) > 0 && string(name) == l.columns[i].name:
+			in.optional(false)
+			row.AddAbsent()
+			absent = rest
+		case follows && c.Before.State(i) == change.Value && in.accept(in.in[d.starts[i]:d.starts[i+1]]):
+			row.AddFrom(&c.Before, i)
+		default:
+			d.readCell(&l.columns[i], row)
 		}
-		if branch == usualBranch && !d.readUsual(c, row) || branch == rareBranch && !d.readRare(c, row) {
-			d.in.fail("a value of the column " + c.name + " before that")
+		if !follows {
+			d.starts = append(d.starts, in.at)
 		}
-		row.EndValue()
 	}
 	return absent
+}
+
+func (d *Decoder) readCell(c *column, row *change.Row) {
+	branch := d.in.index(rareBranch + 1)
+	if branch == nullBranch {
+		row.AddNull()
+		return
+	}
+	if branch == usualBranch && !d.readUsual(c, row) || branch == rareBranch && !d.readRare(c, row) {
+		d.in.fail("a value of the column " + c.name + " before that")
+	}
+	row.EndValue()
 }
 
 // readUsual appends a value's text to the row's, and reports whether MySQL has such a value.

@@ -21,6 +21,8 @@ type Encoder struct {
 	layouts layouts
 	w       *hamba.Writer
 	scratch []byte
+	// starts has where each cell of the row before begins, and then where the row ends.
+	starts  []int
 	records [1]format.Record
 }
 
@@ -116,24 +118,30 @@ func (e *Encoder) writePartial(l *layout, c *change.Change) error {
 }
 
 func (e *Encoder) writeRows(l *layout, c *change.Change) error {
-	if err := e.writeRow(l, c.Table, &c.Before, c.Op.HasBefore()); err != nil {
-		return err
+	e.starts = e.starts[:0]
+	if e.writePresence(c.Op.HasBefore()) {
+		for i := range l.columns {
+			if e.starts = append(e.starts, e.w.Buffered()); !e.writeCell(&l.columns[i], &c.Before, i) {
+				return notOfItsType(c.Table, i)
+			}
+		}
+		e.starts = append(e.starts, e.w.Buffered())
 	}
-	return e.writeRow(l, c.Table, &c.After, c.Op.HasAfter())
-}
-
-func (e *Encoder) writeRow(l *layout, t *change.Table, row *change.Row, present bool) error {
-	if !e.writePresence(present) {
+	if !e.writePresence(c.Op.HasAfter()) {
 		return nil
 	}
 	for i := range l.columns {
-		if row.State(i) != change.Value {
-			e.w.WriteInt(nullBranch)
-		} else if !e.writeCell(&l.columns[i], row.Value(i)) {
-			return fmt.Errorf("column %q of %s has a value that is no %s; another format can carry it", t.Columns[i].Name, t.Shard, t.Columns[i].SQLType())
+		if c.Op == change.Update && c.After.Same(&c.Before, i) {
+			_, _ = e.w.Write(e.w.Buffer()[e.starts[i]:e.starts[i+1]]) // it cannot fail
+		} else if !e.writeCell(&l.columns[i], &c.After, i) {
+			return notOfItsType(c.Table, i)
 		}
 	}
 	return nil
+}
+
+func notOfItsType(t *change.Table, column int) error {
+	return fmt.Errorf("column %q of %s has a value that is no %s; another format can carry it", t.Columns[column].Name, t.Shard, t.Columns[column].SQLType())
 }
 
 // writePresence writes the branch of an optional field.
@@ -147,8 +155,12 @@ func (e *Encoder) writePresence(present bool) bool {
 }
 
 // writeCell reports false for a text that is not of the column's type.
-func (e *Encoder) writeCell(c *column, text []byte) (ok bool) {
-	switch c.form {
+func (e *Encoder) writeCell(c *column, row *change.Row, i int) (ok bool) {
+	if row.State(i) != change.Value {
+		e.w.WriteInt(nullBranch)
+		return true
+	}
+	switch text := row.Value(i); c.form {
 	case textForm:
 		e.writeBytes(usualBranch, text)
 		return true
