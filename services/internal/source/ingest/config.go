@@ -49,6 +49,9 @@ type Start struct {
 	// After is the GTIDs that are not wanted.
 	After *binlog.GTIDSet
 	Time  change.Micros
+	// Canal is Canal's cursor as JSON, or the path of a file that holds it. That is
+	// read only at a first start, so it need not be kept.
+	Canal string
 }
 
 var (
@@ -57,12 +60,14 @@ var (
 	gapText      = regexp.MustCompile(`^.+:\d+@\d+\+?$`)
 )
 
-// ParseStart reads snapshot, earliest, latest, file:position, a time or a GTID set.
+// ParseStart reads snapshot, earliest, latest, file:position, a time, a GTID set or canal:cursor.
 func ParseStart(text string) (Start, error) {
 	text = strings.TrimSpace(text)
 	switch position := positionText.FindStringSubmatch(text); {
 	case text == "snapshot" || text == "latest" || text == "earliest":
 		return Start{Snapshot: text == "snapshot", Earliest: text == "earliest"}, nil
+	case strings.HasPrefix(text, "canal:") && text != "canal:":
+		return Start{Canal: strings.TrimSpace(text[len("canal:"):])}, nil
 	case position != nil:
 		offset, err := strconv.ParseUint(position[2], 10, 64)
 		return Start{Position: mysql.Position{File: position[1], Offset: max(offset, binlog.FirstOffset)}}, err
@@ -76,7 +81,7 @@ func ParseStart(text string) (Start, error) {
 	// The mysql client prints a set's line breaks as \n.
 	after, err := binlog.ParseGTIDSet(strings.ReplaceAll(text, `\n`, ""))
 	if err != nil || after.Empty() {
-		return Start{}, fmt.Errorf("start is %q and must be snapshot, earliest, latest, a place such as binlog.000042:157, a time such as 2026-05-01T08:00:00Z, or a GTID set", text)
+		return Start{}, fmt.Errorf("start is %q and must be snapshot, earliest, latest, a place such as binlog.000042:157, a time such as 2026-05-01T08:00:00Z, a GTID set, or canal: and the path of Canal's meta.dat", text)
 	}
 	return Start{After: after}, nil
 }

@@ -49,6 +49,8 @@ func (st *stream) begin(abandoned *tidemarkv1.Checkpoint) error {
 		return st.beginAt(startOf(files[0].Name))
 	case start.Position.File != "":
 		return st.beginAtPosition(start.Position, files, end)
+	case start.Canal != "":
+		return st.beginAtCanal(start.Canal, files, end)
 	case start.After != nil:
 		return st.beginAfter(start.After, files, end)
 	case start.Time != 0:
