@@ -28,6 +28,10 @@ func NewColumn(c change.Column, zone *time.Location) *Column {
 		return &Column{Column: c, labels: value.NewLabels(c.Labels, c.Type == change.Set)}
 	case change.Float, change.Double, change.Binary:
 		return &Column{Column: c}
+	case change.Decimal:
+		if c.Scale%digitsPerGroup != 0 {
+			return &Column{Column: c}
+		}
 	case change.Timestamp:
 		if zone != nil && zone != time.UTC {
 			return &Column{Column: c, zone: zone}
@@ -49,6 +53,8 @@ func (c *Column) Append(dst []byte, row *change.Row, index int) []byte {
 		if number, ok := c.parseFloat(text); ok {
 			return appendJavaFloat(dst, number, c.width())
 		}
+	case change.Decimal:
+		text = c.withoutZeroGroup(text)
 	case change.Binary:
 		text = bytes.TrimRight(text, "\x00") // the binlog has no padding, and Canal adds none
 	case change.Timestamp:
@@ -77,16 +83,38 @@ func (c *Column) AppendCanonical(dst, text []byte) []byte {
 			dst, _ = value.AppendFloat(dst, number, c.width())
 			return dst
 		}
-	case change.Binary:
-		const longestBinary = 255
-		dst = append(dst, text...)
-		for range min(c.Length, longestBinary) - utf8.RuneCount(text) {
-			dst = append(dst, 0)
+	case change.Decimal:
+		if point := bytes.IndexByte(text, '.'); point >= 0 {
+			return appendPadded(dst, text, '0', c.Scale-len(text[point+1:]))
 		}
-		return dst
+	case change.Binary:
+		return appendPadded(dst, text, 0, c.Length-utf8.RuneCount(text))
 	default:
 	}
 	return append(dst, text...)
+}
+
+// digitsPerGroup is how many digits of a DECIMAL MySQL stores together.
+const digitsPerGroup = 9
+
+// withoutZeroGroup leaves out the fraction's last group if that is short and zero, but
+// for a first digit: 700.00 is 700.0, while 0.50 stays.
+func (c *Column) withoutZeroGroup(text []byte) []byte {
+	point := len(text) - c.Scale - 1
+	group := len(text) - c.Scale%digitsPerGroup
+	if point < 0 || text[point] != '.' || len(bytes.TrimRight(text[group:], "0")) > 0 {
+		return text
+	}
+	return text[:max(group, point+len(".0"))]
+}
+
+func appendPadded(dst, text []byte, padding byte, count int) []byte {
+	const mostPadding = 255
+	dst = append(dst, text...)
+	for range min(count, mostPadding) {
+		dst = append(dst, padding)
+	}
+	return dst
 }
 
 func (c *Column) width() int {
