@@ -95,13 +95,25 @@ func endWithTest(t *testing.T, name string, process *testbed.Process) {
 	})
 }
 
-// launchCapture takes the place of a destination, in a namespace of its own.
-func (d *destination) launchCapture(t *testing.T, namespace, start string, more ...string) *testbed.Service {
+// arguments are those of a command that takes the place of the destination, in a
+// namespace of its own. settings are further lines of its file.
+func (d *destination) arguments(t *testing.T, command, namespace, start, settings string) []string {
 	t.Helper()
-	service, err := testbed.StartService(filepath.Join(t.TempDir(), "capture.log"), append([]string{
-		"capture", "--kafka", sharedKafka.Addr, "--namespace", namespace, "--source", d.server.SourceURL(), "--include", d.Name + "*.*", "--start", start,
-		"--format", "canal-json-strict", "--partitions", fmt.Sprint(partitions), "--canal-partition-hash", d.PartitionHash,
-	}, more...)...)
+	path := filepath.Join(t.TempDir(), "tidemark.yaml")
+	must(t, os.WriteFile(path, fmt.Appendf(nil, `
+source: %s
+kafka: %s
+include: [%s*.*]
+format: canal-json-strict
+partitions: %d
+canal-partition-hash: '%s'
+%s`, d.server.SourceURL(), sharedKafka.Addr, d.Name, partitions, d.PartitionHash, settings), 0o600))
+	return []string{command, "--config", path, "--namespace", namespace, "--start", start}
+}
+
+func (d *destination) launchCapture(t *testing.T, namespace, start, settings string) *testbed.Service {
+	t.Helper()
+	service, err := testbed.StartService(filepath.Join(t.TempDir(), "capture.log"), d.arguments(t, "capture", namespace, start, settings)...)
 	must(t, err)
 	endWithTest(t, "capture", service.Process)
 	return service

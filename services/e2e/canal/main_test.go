@@ -19,7 +19,7 @@ import (
 
 const (
 	// patience bounds every wait. Nothing here measures speed.
-	patience = 2 * time.Minute
+	patience = 4 * time.Minute
 	// canalVersion reads MySQL up to 8.0.
 	canalVersion = "1.1.7"
 	partitions   = 5

@@ -163,7 +163,7 @@ func TestMessagesAreCanals(t *testing.T) {
 	d := newDestination(t, "same", withGTIDs, true, rules)
 	runScripts(t)
 	canal := startCanal(t, zone, true, d)
-	d.launchCapture(t, "strict", d.start, "--canal-time-zone", zone)
+	d.launchCapture(t, "strict", d.start, "canal-time-zone: "+zone)
 
 	var theirs, ours map[string][]row
 	canal.await(t, func() error {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,6 +17,8 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/topic"
 	"github.com/tidemark-cdc/tidemark/services/e2e/testbed"
 )
+
+const noDatabaseHash = "canal-database-hash: false"
 
 // move is one consumer's, from a Canal that stopped in or just after transaction 10.
 type move struct {
@@ -66,13 +69,13 @@ func readFile(t *testing.T, path ...string) []byte {
 func (m *move) begin(t *testing.T) {
 	conn, err := m.mysql.DB.Conn(t.Context())
 	must(t, err)
-	exec := func(script string) {
+	run := func(script string) {
 		if script != "" {
 			_, err := conn.ExecContext(t.Context(), script)
 			must(t, err)
 		}
 	}
-	exec(fmt.Sprintf("CREATE DATABASE %[1]s; USE %[1]s; CREATE TABLE t (id INT PRIMARY KEY, region INT, note VARCHAR(20)); %s", m.name, m.session))
+	run(fmt.Sprintf("CREATE DATABASE %[1]s; USE %[1]s; CREATE TABLE t (id INT PRIMARY KEY, region INT, note VARCHAR(20)); %s", m.name, m.session))
 	// A row's key changes, so only another column keeps its changes in one partition.
 	rules := m.name + ".t:region"
 	if m.name == "myisam" {
@@ -83,7 +86,7 @@ func (m *move) begin(t *testing.T) {
 	for range 10 {
 		must(t, m.writer.transact(t.Context()))
 	}
-	exec(m.ddl)
+	run(m.ddl)
 	m.stopWriting = m.writer.keepWriting(t)
 }
 
@@ -102,6 +105,9 @@ func TestAConsumerMovesFromCanal(t *testing.T) {
 			if _, err := os.Stat(filepath.Join(canal.dir, m.name, "stalled")); err != nil && m.stallAt != "" {
 				return err
 			}
+			if m.stallAt == "" && len(readTopics(t, m.isTopic)) == 0 {
+				return errors.New("the running destination has delivered nothing yet")
+			}
 		}
 		// Canal rewrites the file in place, so it must not be killed just then.
 		must(t, canal.Signal(syscall.SIGSTOP))
@@ -118,7 +124,7 @@ func TestAConsumerMovesFromCanal(t *testing.T) {
 	t.Run("another server is refused", func(t *testing.T) {
 		d := *all[0].destination
 		d.server = withGTIDs
-		expectStop(t, d.launchCapture(t, "refused", "canal:"+filepath.Join(canal.dir, d.Name, "meta.dat")), "has no such event", "the server that Canal read")
+		expectStop(t, d.launchCapture(t, "refused", "canal:"+filepath.Join(canal.dir, d.Name, "meta.dat"), ""), "has no such event", "the server that Canal read")
 	})
 }
 
@@ -129,7 +135,12 @@ func (m *move) finish(t *testing.T, dir string) {
 	}
 	t.Logf("meta.dat is %s", readFile(t, dir, "meta.dat"))
 	namespace := "to-" + m.name
-	capture := m.launchCapture(t, namespace, start, "--canal-database-hash=false")
+	binary, err := testbed.Binary()
+	must(t, err)
+	if output, err := exec.CommandContext(t.Context(), binary, m.arguments(t, "check", namespace, start, noDatabaseHash)...).CombinedOutput(); err != nil {
+		t.Fatalf("check: %v\n%s", err, output)
+	}
+	capture := m.launchCapture(t, namespace, start, noDatabaseHash)
 	awaitReady(t, capture)
 	must(t, m.stopWriting())
 
@@ -157,7 +168,7 @@ func (m *move) finish(t *testing.T, dir string) {
 	case "running":
 		must(t, capture.Stop())
 		must(t, os.RemoveAll(dir))
-		awaitReady(t, m.launchCapture(t, namespace, start, "--canal-database-hash=false"))
+		awaitReady(t, m.launchCapture(t, namespace, start, noDatabaseHash))
 	}
 }
 
@@ -188,7 +199,7 @@ func (m *move) startLate(t *testing.T, fromCanal, ours []message, lost ...string
 		query := fmt.Sprintf("SHOW BINLOG EVENTS IN '%s' FROM %d LIMIT 1", first.File, first.Position)
 		must(t, m.mysql.DB.QueryRowContext(t.Context(), query).Scan(&ignored, &ignored, &kind, &ignored, &first.Position, &ignored))
 	}
-	m.launchCapture(t, "late-"+m.name, fmt.Sprintf("%s:%d", first.File, first.Position), "--canal-database-hash=false")
+	m.launchCapture(t, "late-"+m.name, fmt.Sprintf("%s:%d", first.File, first.Position), noDatabaseHash)
 	if c, _ := m.awaitAllBut(t, fromCanal, "late-"+m.name, lost); c.diff(t, m.destination) == "" {
 		t.Error("the copy equals MySQL although changes were lost")
 	}
