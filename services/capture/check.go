@@ -29,9 +29,13 @@ type SourceReport struct {
 func CheckSource(ctx context.Context, cfg *Config, source ingest.Config, client *kgo.Client) SourceReport {
 	report := SourceReport{Topics: append(cfg.ownSpecs(source.Name), cfg.noticesSpec(""))}
 	var from *tidemarkv1.Checkpoint
+	var rules []byte
 	var stateErr error
 	if client != nil {
-		from, stateErr = peekState(ctx, newState(cfg.Kafka, source, client, zap.NewNop()))
+		stored := newState(cfg.Kafka, source, client, zap.NewNop())
+		if from, stateErr = peekState(ctx, stored); stateErr == nil {
+			rules, stateErr = stored.columnRules(ctx, from)
+		}
 	}
 	if from.GetRetired() != 0 {
 		report.Findings.Warn("remove it from the settings", "this source was retired, so its server was not checked")
@@ -60,9 +64,11 @@ func CheckSource(ctx context.Context, cfg *Config, source ingest.Config, client 
 		report.Findings.Add(stateErr)
 	case report.Findings.Err() == nil && (from == nil || from.GetEpoch() != source.AbandonEpoch):
 		if err = mysql.Follow(ctx, from); err == nil {
-			err = withWayOn(mysql.CheckStart(ctx, from), from)
+			err = withWayOn(mysql.CheckStart(ctx, ingest.State{Checkpoint: from, ColumnRules: rules}), from)
 		}
-		report.Findings.Add(err)
+		if report.Findings.Add(err); err == nil {
+			report.Findings = append(report.Findings, mysql.SurveyRules(rules)...)
+		}
 	}
 	return report
 }

@@ -16,19 +16,19 @@ import (
 
 const (
 	keyCatalog, keyCatalogChanges = "catalog", "catalog-changes"
-	keySnapshots                  = "snapshots"
+	keySnapshots, keyColumnRules  = "snapshots", "column-rules"
 	// statePieceBytes fits a topic that has Kafka's default limit.
 	statePieceBytes = 512 << 10
 )
 
 // unsaved is what the batches of the open transaction have learned about tables.
 type unsaved struct {
-	catalog, catalogChanges []byte
-	shapes                  []*tidemarkv1.Shape
-	allShapes               bool
-	snapshotQueue           []byte
-	snapshots               []*tidemarkv1.Snapshot
-	answers                 []*tidemarkv1.SnapshotAnswer
+	catalog, catalogChanges    []byte
+	shapes                     []*tidemarkv1.Shape
+	allShapes                  bool
+	snapshotQueue, columnRules []byte
+	snapshots                  []*tidemarkv1.Snapshot
+	answers                    []*tidemarkv1.SnapshotAnswer
 }
 
 func (u *unsaved) add(b *ingest.Batch) {
@@ -42,6 +42,9 @@ func (u *unsaved) add(b *ingest.Batch) {
 	}
 	if b.SnapshotQueue != nil {
 		u.snapshotQueue = b.SnapshotQueue
+	}
+	if b.ColumnRules != nil {
+		u.columnRules = b.ColumnRules
 	}
 	u.shapes, u.snapshots, u.answers = append(u.shapes, b.Shapes...), append(u.snapshots, b.Snapshots...), append(u.answers, b.Answers...)
 }
@@ -57,10 +60,15 @@ func (p *publisher) saveState(ctx context.Context, entry *tidemarkv1.LedgerEntry
 	return p.saveRouting(ctx, entry.GetCheckpoint())
 }
 
-// savePointedAt has the checkpoint point at the catalogue and the queue of snapshots, each written anew if it changed.
+// savePointedAt has the checkpoint point at the catalogue, the queue of snapshots and the column rules, each written anew if it changed.
 func (p *publisher) savePointedAt(ctx context.Context, cp *tidemarkv1.Checkpoint) (err error) {
 	if cp.GetEpoch() == p.committed.GetEpoch() {
 		cp.Catalog, cp.CatalogChanges, cp.SnapshotQueue = p.committed.GetCatalog(), p.committed.GetCatalogChanges(), p.committed.GetSnapshotQueue()
+	}
+	if cp.ColumnRules = p.committed.GetColumnRules(); p.unsaved.columnRules != nil {
+		if cp.ColumnRules, err = p.savePieces(ctx, keyColumnRules, p.unsaved.columnRules); err != nil {
+			return err
+		}
 	}
 	if p.unsaved.snapshotQueue != nil {
 		if cp.SnapshotQueue, err = p.savePieces(ctx, keySnapshots, p.unsaved.snapshotQueue); err != nil {

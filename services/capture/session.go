@@ -52,6 +52,11 @@ func (s *source) session(ctx context.Context) error {
 	}
 	defer client.Close()
 	stored := newState(s.cfg.Kafka, s.ingest, client, s.log)
+	if s.lastWriter == nil {
+		if err := checkRules(ctx, mysql, stored); err != nil {
+			return err
+		}
+	}
 	out, err := s.takeOver(ctx, client, stored)
 	if err != nil {
 		return err
@@ -68,6 +73,18 @@ func (s *source) session(ctx context.Context) error {
 	out.selection.TopicNames = s.cfg.TopicNames
 	err = s.stream(ctx, mysql, from, out)
 	return withWayOn(err, out.committed)
+}
+
+// checkRules keeps a newcomer that has lost its column rules from fencing a capture
+// that has them. What cannot be read now is checked once the source is taken over.
+func checkRules(ctx context.Context, mysql *ingest.Source, stored *state) error {
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
+	defer cancel()
+	last, _ := peekState(ctx, stored)
+	if rules, _ := stored.columnRules(ctx, last); rules != nil && last.GetRetired() == 0 {
+		return mysql.CheckRules(rules)
+	}
+	return nil
 }
 
 // takeOver fences any other capture of the source, and returns a publisher that

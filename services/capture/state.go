@@ -26,10 +26,12 @@ type state struct {
 	topic        string
 	ledger       string
 	abandonEpoch uint64
+	knowsOfRules bool
 }
 
 func newState(cfg kafka.Config, source ingest.Config, client *kgo.Client, log *zap.Logger) *state {
-	return &state{client, cfg.Options(log), cfg.Namespace.State(source.Name), cfg.Namespace.Ledger(source.Name), source.AbandonEpoch}
+	return &state{client, cfg.Options(log), cfg.Namespace.State(source.Name), cfg.Namespace.Ledger(source.Name), source.AbandonEpoch,
+		source.Columns.HasRules() || len(source.Columns.Lifted) > 0}
 }
 
 // peek returns the last checkpoint before any open transaction, or nil.
@@ -77,8 +79,11 @@ func (s *state) load(ctx context.Context) (*tidemarkv1.Checkpoint, *tidemarkv1.R
 func (s *state) withPieces(ctx context.Context, cp *tidemarkv1.Checkpoint) (from ingest.State, err error) {
 	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
 	defer cancel()
-	if from.Checkpoint = cp; cp == nil || cp.GetEpoch() == s.abandonEpoch {
+	if from.Checkpoint = cp; cp == nil {
 		return from, nil
+	}
+	if from.ColumnRules, err = s.columnRules(ctx, cp); err != nil || cp.GetEpoch() == s.abandonEpoch {
+		return from, err
 	}
 	if from.Catalog, err = s.join(ctx, keyCatalog, cp.GetCatalog(), cp); err != nil {
 		return from, err
@@ -88,6 +93,22 @@ func (s *state) withPieces(ctx context.Context, cp *tidemarkv1.Checkpoint) (from
 	}
 	from.CatalogChanges, err = s.join(ctx, keyCatalogChanges, cp.GetCatalogChanges(), cp)
 	return from, err
+}
+
+// columnRules lets a new epoch do without those that are lost, if the settings speak of rules.
+func (s *state) columnRules(ctx context.Context, cp *tidemarkv1.Checkpoint) ([]byte, error) {
+	if cp.GetColumnRules() == nil {
+		return nil, nil
+	}
+	stored, err := s.join(ctx, keyColumnRules, cp.GetColumnRules(), cp)
+	switch {
+	case !run.IsStop(err) || cp.GetEpoch() != s.abandonEpoch:
+		return stored, err
+	case !s.knowsOfRules:
+		return nil, run.Stopf("this source has run with column rules, and topic %s has lost them: give them again, each for its column's present name, or name them in --lift-rule", s.topic)
+	}
+	cp.ColumnRules = nil
+	return nil, nil
 }
 
 func (s *state) join(ctx context.Context, key string, pieces *tidemarkv1.Pieces, cp *tidemarkv1.Checkpoint) (data []byte, err error) {
@@ -100,7 +121,7 @@ func (s *state) join(ctx context.Context, key string, pieces *tidemarkv1.Pieces,
 		return nil
 	})
 	if errors.Is(err, kerr.OffsetOutOfRange) || err == nil && found < pieces.GetCount() {
-		return nil, s.damaged("its table definitions or its queue of snapshots", cp)
+		return nil, s.damaged("its table definitions, its queue of snapshots or its column rules", cp)
 	}
 	return data, err
 }

@@ -71,6 +71,9 @@ func Run(ctx context.Context, cfg Config) error {
 	if err := refuseLiveName(ctx, cfg, store); err != nil {
 		return err
 	}
+	if cfg.Protected, err = store.ProtectedDefinitions(ctx); err != nil {
+		return err
+	}
 	files, err := plan(ctx, cfg, store)
 	if err != nil {
 		return err

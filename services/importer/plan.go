@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -102,7 +103,11 @@ func (f *file) assess(ctx context.Context, cfg Config, store *history.Store) err
 		f.had = held.Changes
 	}
 	before, now := selection(r.Include, r.Exclude, r.Shards), selection(cfg.Include, cfg.Exclude, cfg.Shards)
+	rules := cfg.Columns.Describe()
 	switch {
+	case f.had > 0 && slices.ContainsFunc(rules, func(rule string) bool { return !slices.Contains(r.ColumnRules, rule) }):
+		return fmt.Errorf("%s was imported as %s with other column rules (%s), and history keeps it so: to protect it, run DELETE FROM history_rows WHERE source = '%[2]s' and import it again",
+			f.Path, cfg.Name, cmp.Or(strings.Join(r.ColumnRules, ", "), "none"))
 	case before != now && f.had > 0:
 		return fmt.Errorf("%s was imported as %s with %s, and its changes would be numbered differently with %s: "+
 			"give the same flags as then, or add what history lacks under another --name, with --skip-overlap", f.Path, cfg.Name, before, now)
@@ -116,7 +121,7 @@ func (f *file) assess(ctx context.Context, cfg Config, store *history.Store) err
 	case !r.Writing && r.WholeSize == f.Size:
 		f.settled = Unchanged
 	}
-	r.File, r.Include, r.Exclude, r.Shards = f.Name, cfg.Include, cfg.Exclude, cfg.Shards
+	r.File, r.Include, r.Exclude, r.Shards, r.ColumnRules = f.Name, cfg.Include, cfg.Exclude, cfg.Shards, rules
 	return nil
 }
 

@@ -72,6 +72,9 @@ func (o *options) captureConfig() (cfg capture.Config, err error) {
 		cfg.TopicNames[database] = name
 	}
 	cfg.Sources, err = o.sourceConfigs(true)
+	for _, source := range cfg.Sources {
+		err = cmp.Or(err, source.Columns.CheckKey())
+	}
 	return cfg, err
 }
 
@@ -101,6 +104,9 @@ func (o *options) sourceConfigs(connect bool) ([]ingest.Config, error) {
 		}
 		configs = append(configs, cfg)
 	}
+	if len(configs) > 1 {
+		o.source.columns.share(configs)
+	}
 	return configs, nil
 }
 
@@ -123,6 +129,9 @@ func (s *sourceOptions) config(shared *sourceOptions, connect bool) (cfg ingest.
 	}
 	if cfg.Snapshots.Parallel > maxSnapshotParallel {
 		return cfg, fmt.Errorf("snapshot-parallel is %d and must be from 1 to %d", cfg.Snapshots.Parallel, maxSnapshotParallel)
+	}
+	if cfg.Columns, err = s.columns.config(&shared.columns); err != nil {
+		return cfg, err
 	}
 	for _, gap := range cfg.AcceptGaps {
 		if err := ingest.CheckGap(gap); err != nil {

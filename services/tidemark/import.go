@@ -39,7 +39,7 @@ func newImportCommand(o *options) *cobra.Command {
 	}
 	f := cmd.Flags()
 	f.StringVar(&c.name, "name", "import", "the `source` under which history has these files")
-	for _, shared := range []string{"include", "exclude", "shards"} {
+	for _, shared := range slices.Concat([]string{"include", "exclude", "shards"}, columnFlags) {
 		f.AddFlag(o.groups[captureFlags].Lookup(shared))
 	}
 	f.StringVar(&c.schema, "schema", "", "`file` of CREATE statements, for binlogs without column names")
@@ -92,6 +92,9 @@ func (c *importCommand) config(paths []string) (cfg importer.Config, err error) 
 		Name: c.name, Include: c.source.include, Exclude: c.source.exclude, Shards: c.source.shards, Schema: c.schema, SchemaAtEnd: c.schemaAsOf == "end",
 	}
 	if err := c.checkFlags(paths); err != nil {
+		return cfg, err
+	}
+	if cfg.Columns, err = c.importColumns(); err != nil {
 		return cfg, err
 	}
 	if c.until != "" {

@@ -62,6 +62,7 @@ type sourceOptions struct {
 	include, exclude, shards                          settings.List
 	archive, acceptGaps                               settings.List
 	abandonEpoch                                      uint64
+	columns                                           columnOptions
 	snapshotParallel, snapshotRate, snapshotChunkRows uint32
 }
 
@@ -135,6 +136,7 @@ func newOptions() *options {
 
 	f = add(secretSettings)
 	f.StringVar(&o.source.password, "source-password", "", "")
+	f.StringVar(&o.source.columns.key, "hash-key", "", "")
 	f.StringVar(&o.clickhousePassword, "clickhouse-password", "", "")
 	f.StringVar(&o.formats.registryPassword, "schema-registry-password", "", "")
 	f.StringVar(&o.token, "api-token", "", "")
@@ -147,6 +149,7 @@ func (s *sourceOptions) addSelection(f *pflag.FlagSet, start string) {
 	f.Var(&s.include, "include", "`pattern` of tables to capture, such as 'shop.*' (default all)")
 	f.Var(&s.exclude, "exclude", "`pattern` of tables to leave out")
 	f.Var(&s.shards, "shards", "`rule` that gives shards one name: auto, or as in 'shop*.orders_*=shop.orders' (default off)")
+	s.columns.addFlags(f)
 	f.StringVar(&s.start, "start", start, "`where` the first start begins: snapshot, or in the log at earliest, latest, file:position, a time, after a GTID set, or where Canal stopped with canal:meta.dat")
 	f.Uint32Var(&s.snapshotParallel, "snapshot-parallel", 0, fmt.Sprintf("`number` of tables and of chunks that snapshots read from a server at once (default %d)", defaultSnapshotParallel))
 	f.Uint32Var(&s.snapshotRate, "snapshot-rate", 0, "the most `rows` that snapshots read from a server in a second (default no limit)")

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
+	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/proof/verify"
 )
 
@@ -55,6 +56,7 @@ func printVerified(w io.Writer, report *verify.Report, asJSON bool) error {
 			fmt.Fprintf(&text, "; %d changed meanwhile", s.Lagging)
 		}
 		text.WriteByte('\n')
+		printUncompared(&text, s.Uncompared)
 		printDifferences(&text, &s)
 		printRepair(&text, s.Repair)
 	}
@@ -69,6 +71,20 @@ func printVerified(w io.Writer, report *verify.Report, asJSON bool) error {
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
+}
+
+func printUncompared(w io.Writer, columns []verify.Uncompared) {
+	var parts []string
+	for _, c := range columns {
+		why := string(c.Protection)
+		if c.Protection == change.Hashed {
+			why += ", and its hash-key is not set"
+		}
+		parts = append(parts, oneLine(c.Name)+" ("+why+")")
+	}
+	if parts != nil {
+		fmt.Fprintln(w, "  not compared:", strings.Join(parts, ", "))
+	}
 }
 
 func printDifferences(w io.Writer, s *verify.Shard) {

@@ -77,7 +77,7 @@ func (f *Finder) EachGone(ctx context.Context, s Search, visit func(key, last st
 func (e era) keepsKey(today *change.Definition, then *change.Table) bool {
 	return slices.EqualFunc(today.Key, then.Key, func(now, was int) bool {
 		c := e.columns[today.Columns[now].Name]
-		return c.Was == then.Columns[was].Name && !c.Unstated
+		return c.Was == then.Columns[was].Name && !c.Unstated && today.Columns[now].ProtectedLike(then.Columns[was])
 	})
 }
 
@@ -91,7 +91,9 @@ func (e era) keyOf(today *change.Definition, then *change.Table) (key, condition
 			return "", ""
 		case c.Was == "" && c.Fill != nil:
 			values = append(values, clickhouse.Quote(*c.Fill))
-		case slices.ContainsFunc(then.Columns, func(other change.Column) bool { return other.Name == c.Was }):
+		case slices.ContainsFunc(then.Columns, func(other change.Column) bool {
+			return other.Name == c.Was && other.ProtectedLike(today.Columns[column])
+		}):
 			values = append(values, "JSONExtractString(after, "+clickhouse.Quote(c.Was)+")")
 			conditions += " AND JSONType(after, " + clickhouse.Quote(c.Was) + ") = 'String'"
 		default:

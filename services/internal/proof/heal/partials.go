@@ -58,7 +58,7 @@ func classify(tables []*change.Table) (isPartial, isUnknown string) {
 	for _, t := range tables {
 		partial = append(partial, fmt.Sprintf("table_version = %d AND JSONLength(after) < %d", t.Version(), len(t.Columns)))
 		for _, c := range t.Columns {
-			if c.Type == change.JSON {
+			if c.Type == change.JSON || c.Protection == change.Hashed {
 				unknown = append(unknown, fmt.Sprintf("table_version = %d AND NOT JSONHas(after, %s) AND JSONHas(exact, 'after', %[2]s)", t.Version(), clickhouse.Quote(c.Name)))
 			}
 		}

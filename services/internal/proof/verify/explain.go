@@ -9,6 +9,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/protect"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/snapshot"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/mirror"
 )
@@ -60,7 +61,7 @@ func (r *round) explain(ctx context.Context) error {
 		}
 		if !c.keyed() {
 			err = r.explainKeyless(ctx, c)
-		} else if reread[c], err = r.rereadDifferent(c); len(reread[c]) > 0 {
+		} else if reread[c], err = r.rereadDifferent(ctx, c); len(reread[c]) > 0 {
 			jobs = append(jobs, c.job)
 		}
 		if err != nil {
@@ -78,7 +79,7 @@ func (r *round) explain(ctx context.Context) error {
 	return nil
 }
 
-func (r *round) rereadDifferent(c *comparison) (map[string][]value, error) {
+func (r *round) rereadDifferent(ctx context.Context, c *comparison) (map[string][]value, error) {
 	var keys []string
 	for _, d := range c.found.Keys {
 		if d.Kind == DifferentRow {
@@ -86,16 +87,25 @@ func (r *round) rereadDifferent(c *comparison) (map[string][]value, error) {
 		}
 	}
 	rows := map[string][]value{}
+	if len(keys) > 0 && protect.HashesKey(&c.guard.Table.Definition) {
+		slices.Sort(keys)
+		return rows, r.scan(ctx, c, func(key []byte, row *change.Row) error {
+			if _, listed := slices.BinarySearch(keys, string(key)); listed {
+				rows[string(key)] = valuesOf(row)
+			}
+			return nil
+		})
+	}
 	for chunk := new(snapshot.Chunk); len(keys) > 0; {
 		covered, err := r.reader.ReadKeys(c.described, keys, chunk)
 		if err == nil {
-			err = eachRow(c.described.Table, chunk, func(key []byte, row *change.Row) error {
+			err = eachRow(c.guard, chunk, func(key []byte, row *change.Row) error {
 				rows[string(key)] = valuesOf(row)
 				return nil
 			})
 		}
 		if err != nil {
-			return nil, err
+			return nil, c.discreet(err)
 		}
 		keys = keys[covered:]
 	}
@@ -116,7 +126,7 @@ func (r *round) compareColumns(ctx context.Context, c *comparison, inSource map[
 		var cells []Cell
 		for i, want := range inSource[row.Key] {
 			if got := valueOf(row.Values[i]); got.hash != want.hash {
-				cells = append(cells, Cell{Name: c.described.Columns[i].Name, Source: want.shown, Mirror: got.shown})
+				cells = append(cells, Cell{Name: c.guard.Table.Columns[i].Name, Source: want.shown, Mirror: got.shown})
 			}
 		}
 		if d := listed[row.Key]; d != nil && (!seen[row.Key] || len(cells) < len(d.Columns)) {
@@ -142,7 +152,7 @@ func (r *round) explainKeyless(ctx context.Context, c *comparison) error {
 			return nil
 		}
 		for i, v := range valuesOf(row) {
-			cell := Cell{Name: c.described.Columns[i].Name, Source: v.shown}
+			cell := Cell{Name: c.guard.Table.Columns[i].Name, Source: v.shown}
 			if d.Kind == ExtraRow {
 				cell.Source, cell.Mirror = nil, v.shown
 			}

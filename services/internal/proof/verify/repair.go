@@ -10,6 +10,7 @@ import (
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/control"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/protect"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/aggregate"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/mirror"
 )
@@ -65,7 +66,7 @@ func (r *round) repair(ctx context.Context, c *comparison) error {
 		return errors.New("capture cannot read a table that MySQL lacks")
 	case c.sums == nil || !c.keyed():
 		return r.takeSnapshot(ctx, j)
-	case toRead > max(fewRows, j.Rows/2):
+	case toRead > max(fewRows, j.Rows/2), toRead > 0 && protect.HashesKey(&c.guard.Table.Definition):
 		if err := r.takeSnapshot(ctx, j); err != nil {
 			return err
 		}

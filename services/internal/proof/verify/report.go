@@ -89,9 +89,17 @@ type Shard struct {
 	Missing   uint64 `json:"missing"`
 	Extra     uint64 `json:"extra"`
 	Different uint64 `json:"different"`
+	// Uncompared are the columns whose values the verdict says nothing of.
+	Uncompared []Uncompared `json:"uncompared,omitempty"`
 	// Keys are some of those rows.
 	Keys   []Difference `json:"keys,omitempty"`
 	Repair *Repair      `json:"repair,omitempty"`
+}
+
+// Uncompared is a protected column. Of a masked one, only whether it is NULL is compared.
+type Uncompared struct {
+	Name       string            `json:"name"`
+	Protection change.Protection `json:"protection"`
 }
 
 // Kind says how a row differs.

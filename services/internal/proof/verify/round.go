@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/protect"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/snapshot"
 	"github.com/tidemark-cdc/tidemark/services/internal/store/mirror"
 )
@@ -45,7 +46,7 @@ type comparison struct {
 	index int
 	found Shard
 
-	// At most one of these says why there is no verdict.
+	// At most one of these says why there is no verdict. stalled is any reason that will last.
 	stalled  string
 	unfilled bool
 	spoilt   error
@@ -55,7 +56,9 @@ type comparison struct {
 	listed bool
 	// described is nil if MySQL lacks the table. With sums, it has been read.
 	described *snapshot.Table
-	sums      []mirror.Checksum
+	// guard gives its rows the columns that are compared, as capture publishes them.
+	guard *protect.Guard
+	sums  []mirror.Checksum
 	// unequal marks the chunks whose checksums differ.
 	unequal []bool
 }
@@ -156,11 +159,14 @@ func (r *round) readSource(ctx context.Context, c *comparison, first bool) (err 
 		c.differ("the mirror lacks this table")
 		return nil
 	}
-	if mismatches := c.shard.Mismatches(&c.described.Definition); mismatches != nil {
+	if c.stalled = c.protect(r.cfg.Columns.Key); c.stalled != "" {
+		return nil
+	}
+	if mismatches := c.shard.Mismatches(&c.guard.Table.Definition); mismatches != nil {
 		c.differ("%s", strings.Join(mismatches, "; "))
 		return nil
 	}
-	c.shard.Definition = &c.described.Definition // for its order of columns
+	c.shard.Definition = &c.guard.Table.Definition // for its order of columns
 	c.sums = make([]mirror.Checksum, min(max(1<<bits.Len64(c.described.EstimatedRows/chunkRows), minChunks), maxChunks))
 	var hasher mirror.Hasher
 	return r.scan(ctx, c, func(key []byte, row *change.Row) error {

@@ -7,6 +7,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/protect"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/snapshot"
 )
 
@@ -21,7 +22,8 @@ const (
 type rowVisitor func(key []byte, row *change.Row) error
 
 // scan visits every row that MySQL has in a shard.
-func (s *source) scan(ctx context.Context, c *comparison, visit rowVisitor) error {
+func (s *source) scan(ctx context.Context, c *comparison, visit rowVisitor) (err error) {
+	defer func() { err = c.discreet(err) }()
 	limit := snapshot.Limit{Rows: readRows, Bytes: readBytes}
 	if s.RowsPerSecond > 0 {
 		limit.Rows = min(readRows, max(1, int(s.RowsPerSecond/readsPerSecond)))
@@ -31,7 +33,7 @@ func (s *source) scan(ctx context.Context, c *comparison, visit rowVisitor) erro
 	take := func() error {
 		progress.Rows += uint64(chunk.Rows)
 		s.tell(progress)
-		if err := eachRow(c.described.Table, &chunk, visit); err != nil {
+		if err := eachRow(c.guard, &chunk, visit); err != nil {
 			return err
 		}
 		return s.pace(ctx, chunk.Rows)
@@ -78,11 +80,15 @@ func (s *source) pace(ctx context.Context, rows int) error {
 	return err
 }
 
-func eachRow(table *change.Table, chunk *snapshot.Chunk, visit rowVisitor) (err error) {
-	c := change.Change{Op: change.Snapshot, Table: table}
+func eachRow(g *protect.Guard, chunk *snapshot.Chunk, visit rowVisitor) (err error) {
+	c := change.Change{Op: change.Snapshot, Table: g.Table}
+	var scratch protect.Scratch
 	var key []byte
 	for data := chunk.Data; len(data) > 0 && err == nil; {
 		data = data[snapshot.Unpack(&c.After, data):]
+		if g.Protects() {
+			g.Apply(&c, &scratch)
+		}
 		key = c.AppendKey(key[:0])
 		err = visit(key, &c.After)
 	}

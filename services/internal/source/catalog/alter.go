@@ -1,5 +1,7 @@
 package catalog
 
+import "strings"
+
 // alterClause reads a clause of ALTER TABLE, unless it is an option of the table.
 func (p *parser) alterClause(e *edit) bool {
 	switch {
@@ -113,7 +115,9 @@ func (p *parser) alterColumn(e *edit) {
 		e.shownColumns = append(e.shownColumns, column)
 	case p.AcceptPhrase("SET", "DEFAULT"):
 		e.redefaulted = append(e.redefaulted, column)
+		expression := p.Lexer
 		p.skipValue()
+		e.defaultInputs[strings.ToLower(column.name)] = p.namesSince(expression)
 	case p.AcceptPhrase("DROP", "DEFAULT"):
 		e.redefaulted = append(e.redefaulted, column)
 	default:

@@ -40,7 +40,8 @@ func DialectOfVersion(version string) Dialect {
 	return Dialect{MariaDB: mariaDB, IgnoresInlineReferences: !mariaDB && (strings.HasPrefix(version, "5.") || strings.HasPrefix(version, "8."))}
 }
 
-func (d Dialect) fold(n change.Name) change.Name {
+// Fold spells a name as the catalogue has it.
+func (d Dialect) Fold(n change.Name) change.Name {
 	if d.LowerNames {
 		return change.Name{Database: strings.ToLower(n.Database), Table: strings.ToLower(n.Table)}
 	}
@@ -109,7 +110,7 @@ func New(d Dialect) *Catalog {
 
 // Table returns a definition, or why there is none.
 func (c *Catalog) Table(name change.Name) (*Table, error) {
-	switch e := c.entry(c.dialect.fold(name)); {
+	switch e := c.entry(c.dialect.Fold(name)); {
 	case e.unknown():
 		return nil, fmt.Errorf("the definition of %s is not known: %s", name, e.why)
 	case e.absent():
@@ -132,7 +133,7 @@ func (c *Catalog) Tables() iter.Seq2[change.Name, *Table] {
 
 // Forget makes a table unknown. why completes "the definition is not known: ".
 func (c *Catalog) Forget(name change.Name, why string) {
-	name = c.dialect.fold(name)
+	name = c.dialect.Fold(name)
 	e := c.tables[name]
 	e.shape, e.why = nil, cmp.Or(why, "it was forgotten")
 	c.put(name, e)

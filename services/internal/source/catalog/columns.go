@@ -121,10 +121,14 @@ func (p *parser) columnAttribute(c *columnDraft) bool {
 	case p.Accept("NULL"):
 		c.Nullable, c.saidNull = true, true
 	case p.Accept("DEFAULT"):
+		expression := p.Lexer
 		if repeated, value := c.initial.kind != none, p.defaultValue(); repeated {
 			c.initial = literal{kind: computed} // the last does not always win
 		} else {
 			c.initial = value
+		}
+		if c.initial.kind == computed {
+			c.Inputs = append(c.Inputs, p.namesSince(expression)...)
 		}
 	case p.Accept("INVISIBLE"):
 		c.Invisible = true

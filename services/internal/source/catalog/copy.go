@@ -61,7 +61,7 @@ func (o *Outcome) Alter(before Copy) Copy {
 
 // Copied returns what became of a table's rows in a copy that is about to take its place.
 func (c *Catalog) Copied(original, shadow change.Name, history Copy) Rows {
-	r := &rewrite{scope: scope{dialect: c.dialect}, copies: true, old: c.entry(c.dialect.fold(original)).shape, next: c.entry(c.dialect.fold(shadow)).shape}
+	r := &rewrite{scope: scope{dialect: c.dialect}, copies: true, old: c.entry(c.dialect.Fold(original)).shape, next: c.entry(c.dialect.Fold(shadow)).shape}
 	state, ok := history.decode()
 	if !ok || r.old == nil || r.next == nil || r.old.Versioned {
 		return Rows{}
@@ -97,4 +97,18 @@ func (c *Catalog) Copied(original, shadow change.Name, history Copy) Rows {
 		}
 	}
 	return r.complete(values)
+}
+
+// Without returns a Copy that does not say what some new columns are filled with.
+func (c Copy) Without(withheld func(column string) bool) Copy {
+	state, ok := c.decode()
+	if !ok {
+		return c
+	}
+	for name, own := range state.Own {
+		if own.Fill != nil && withheld(name) {
+			state.Own[name] = change.ColumnEffect{Unstated: true}
+		}
+	}
+	return state.encode()
 }

@@ -22,6 +22,9 @@ type edit struct {
 	renamedColumns, renamedIndexes                                  []renaming
 	hiddenColumns, shownColumns, redefaulted                        []target
 
+	// defaultInputs has, by column, the names in a default that a clause of its own sets.
+	defaultInputs map[string][]string
+
 	// charset is the new default, and conversion what CONVERT TO names.
 	charset, conversion, engine string
 
@@ -92,7 +95,7 @@ func (e *edit) surelyRebuilds() bool {
 
 // edit reads a statement from where its head ends.
 func (p *parser) edit(head statement.Head, defaultDatabase string) (*edit, error) {
-	e := &edit{}
+	e := &edit{defaultInputs: map[string][]string{}}
 	switch head.Action {
 	case statement.CreateTable:
 		p.createTable(e, defaultDatabase)

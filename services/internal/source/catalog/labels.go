@@ -77,7 +77,7 @@ func (s *scope) labels(c *columnDraft, charsetName string) ([]string, error) {
 	for i, l := range written {
 		text, ok := s.stored(l, charsetName)
 		if !ok {
-			return nil, fmt.Errorf("what the server made of the label %.40q depends on character sets that lack some of it, or are not known", l.text)
+			return nil, fmt.Errorf("what the server made of the label number %d depends on character sets that lack some of it, or are not known", i+1)
 		}
 		if labels[i] = text; charsetName != binaryCharset {
 			labels[i] = strings.TrimRight(text, " ")

@@ -53,7 +53,7 @@ func (c *Catalog) Follow(ddl DDL) *Outcome {
 
 // Of returns the fate of one of the statement's names.
 func (o *Outcome) Of(name change.Name) Fate {
-	s, folded := o.step, o.catalog.dialect.fold(name)
+	s, folded := o.step, o.catalog.dialect.Fold(name)
 	mayNotHaveRun := s.ddl.Session.ErrorCode != 0 || errors.Is(s.err, errTemporary) && !s.Creates
 	if name.Table == "" {
 		return Fate{Gone: !mayNotHaveRun && (s.Action == statement.DropDatabase || s.Replaces)}
@@ -123,7 +123,7 @@ func (s *shape) published() []change.Column {
 
 // Contradicts reports whether the catalogue has another definition than a table map with full metadata.
 func (c *Catalog) Contradicts(name change.Name, columns []change.Column, key []int) bool {
-	e := c.entry(c.dialect.fold(name))
+	e := c.entry(c.dialect.Fold(name))
 	if e.shape == nil {
 		return e.absent()
 	}

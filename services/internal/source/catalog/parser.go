@@ -53,6 +53,8 @@ func (p *parser) unexpected() {
 		p.fail("it ends too soon")
 	case p.IsString():
 		p.fail("a string is not understood") // it may be a secret
+	case '0' <= p.Text[0] && p.Text[0] <= '9':
+		p.fail("a number is not understood")
 	default:
 		p.fail("%.40q is not understood", p.Text)
 	}
@@ -99,7 +101,7 @@ func (p *parser) tableName(defaultDatabase string) change.Name {
 	if !ok {
 		p.unexpected()
 	}
-	return p.dialect.fold(change.Name{Database: database, Table: table})
+	return p.dialect.Fold(change.Name{Database: database, Table: table})
 }
 
 func (p *parser) nameOrString() string {
@@ -148,9 +150,15 @@ func (p *parser) skipGroup() {
 }
 
 // namesInGroup passes parentheses, and returns all in them that may be a column's name.
-func (p *parser) namesInGroup() (names []string) {
+func (p *parser) namesInGroup() []string {
 	inside := p.Lexer
-	for p.skipGroup(); p.err == nil && inside.Start < p.Start; {
+	p.skipGroup()
+	return p.namesSince(inside)
+}
+
+// namesSince returns all that may be a column's name between a bookmark and here.
+func (p *parser) namesSince(inside lex.Lexer) (names []string) {
+	for p.err == nil && inside.Start < p.Start {
 		if name, ok := inside.Identifier(); ok {
 			names = append(names, name)
 		} else {

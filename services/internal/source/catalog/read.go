@@ -105,7 +105,7 @@ func (r *reader) read(want func(change.Name) bool) (err error) {
 	}
 	read := map[change.Name]bool{}
 	for i := 0; i < len(queue); i++ {
-		name := c.dialect.fold(queue[i])
+		name := c.dialect.Fold(queue[i])
 		if read[name] {
 			continue
 		}
@@ -125,7 +125,7 @@ func (r *reader) read(want func(change.Name) bool) (err error) {
 // list notes a database and its tables, as yet unknown, and returns the wanted ones.
 func (r *reader) list(name, defaultCharset string, want func(change.Name) bool) (wanted []change.Name, err error) {
 	c := r.catalog
-	d, folded := database{Exists: true, Charset: defaultCharset}, c.dialect.fold(change.Name{Database: name}).Database
+	d, folded := database{Exists: true, Charset: defaultCharset}, c.dialect.Fold(change.Name{Database: name}).Database
 	c.putDatabase(folded, d)
 	if change.IsSystemDatabase(name) {
 		return nil, nil
@@ -145,7 +145,7 @@ func (r *reader) list(name, defaultCharset string, want func(change.Name) bool) 
 		}
 		if kind == "VIEW" {
 			c.Forget(table, isView)
-		} else if c.Forget(table, notRead); want(c.dialect.fold(table)) {
+		} else if c.Forget(table, notRead); want(c.dialect.Fold(table)) {
 			wanted = append(wanted, table)
 		}
 	}
@@ -206,7 +206,7 @@ func (r *reader) labels(table change.Name, c *columnDraft, set *charset.Charset)
 		}
 		converted, _ := set.AppendUTF8(nil, text)
 		if shown := c.labels[i]; !shown.raw && unmaskable(shown.text) != unmaskable(string(converted)) {
-			return nil, fmt.Errorf("the server gave %.40q for %.40q", converted, shown.text)
+			return nil, fmt.Errorf("the server gave another text for label number %d", i+1)
 		}
 		labels[i] = label{text: string(text), raw: true}
 	}

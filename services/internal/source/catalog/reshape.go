@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
@@ -64,8 +65,9 @@ func (s *scope) reshape(old *shape, e *edit) (*shape, error) {
 	for _, c := range columns {
 		if c.draft == nil {
 			c.Inputs = e.newNames(c.Inputs)
-		} else {
-			c.Inputs = slices.DeleteFunc(slices.Clone(c.Inputs), func(name string) bool {
+		}
+		if more := e.defaultInputs[strings.ToLower(cmp.Or(c.was, c.Name))]; c.draft != nil || more != nil {
+			c.Inputs = slices.DeleteFunc(slices.Concat(c.Inputs, more), func(name string) bool {
 				return !slices.ContainsFunc(columns, func(other placed) bool { return sameName(other.Name, name) })
 			})
 		}

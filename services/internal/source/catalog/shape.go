@@ -32,7 +32,8 @@ type column struct {
 	change.Column
 	Virtual       bool `json:"virtual,omitempty"`
 	AutoIncrement bool `json:"auto_increment,omitempty"`
-	// Generated marks a column that is computed, from those in Inputs.
+	// Generated marks a column that is computed, from those in Inputs. Another has there
+	// the columns that its default is computed from.
 	Generated bool     `json:"generated,omitempty"`
 	Inputs    []string `json:"inputs,omitempty"`
 	Zerofill  bool     `json:"zerofill,omitempty"`

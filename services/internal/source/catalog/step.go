@@ -28,8 +28,9 @@ type DDL struct {
 type step struct {
 	statement.Statement
 	statement.Head
-	ddl  DDL
-	live *reader
+	ddl     DDL
+	dialect Dialect
+	live    *reader
 	// err is why a table that the statement defines became unknown.
 	err error
 	// edit is what ALTER TABLE or DDL on an index did, if it could be carried out.
@@ -37,12 +38,8 @@ type step struct {
 }
 
 func (c *Catalog) newStep(ddl DDL) *step {
-	mode := ddl.Session.SQLMode
-	if c.dialect.MariaDB {
-		mode |= statement.MariaDB
-	}
-	s := &step{ddl: ddl}
-	s.Statement, s.Head = statement.Dissect(ddl.SQL, ddl.Database, mode)
+	s := &step{ddl: ddl, dialect: c.dialect}
+	s.Statement, s.Head = statement.Dissect(ddl.SQL, ddl.Database, c.dialect.modeOf(ddl))
 	if s.Kind == statement.Ignored && s.Action != 0 {
 		for p := c.parser(s); p.err == nil && (s.Names == nil || s.Action == statement.DropViews && p.Accept(",")); {
 			if name := p.tableName(ddl.Database); p.err == nil {
@@ -51,10 +48,10 @@ func (c *Catalog) newStep(ddl DDL) *step {
 		}
 	}
 	for i, name := range s.Names {
-		s.Names[i] = c.dialect.fold(name)
+		s.Names[i] = c.dialect.Fold(name)
 	}
 	for i, r := range s.Renames {
-		s.Renames[i] = statement.Rename{From: c.dialect.fold(r.From), To: c.dialect.fold(r.To)}
+		s.Renames[i] = statement.Rename{From: c.dialect.Fold(r.From), To: c.dialect.Fold(r.To)}
 	}
 	if s.Kind == statement.Ignored && s.Names == nil {
 		s.Action = 0
@@ -70,10 +67,10 @@ func (c *Catalog) parser(s *step) *parser {
 	return p
 }
 
-// because words why a table is unknown. It quotes the statement without its secrets.
+// because words why a table is unknown. It quotes the statement without its values, which may be protected.
 func (s *step) because(cause error) string {
 	const most = 120
-	text := strings.Join(strings.Fields(s.Text[:min(len(s.Text), 4*most)]), " ")
+	text, _ := s.dialect.Redact(s.ddl)
 	if len(text) > most {
 		text = text[:most] + " …"
 	}
@@ -91,7 +88,6 @@ func (s *step) shown() bool {
 // unreliable returns why the text of a statement may not be what took effect.
 func (s *step) unreliable() error {
 	session := s.ddl.Session
-	utf8Client := session.ClientCharset == "" || session.ClientCharset == binaryCharset || strings.HasPrefix(session.ClientCharset, "utf8")
 	switch {
 	case s.Kind == statement.Unknown, s.Kind == statement.Foreign:
 		return errors.New("a name cannot be read")
@@ -99,7 +95,7 @@ func (s *step) unreliable() error {
 		return fmt.Errorf("the statement failed part of the way, with error %d", session.ErrorCode)
 	case s.SetsMode:
 		return errors.New("the statement sets its own sql_mode")
-	case !utf8Client && s.shown() && !isASCII(s.Text):
+	case !s.ddl.isFromUTF8() && s.shown() && !isASCII(s.Text):
 		return fmt.Errorf("the text may be in UTF-8 or in %s", session.ClientCharset)
 	case session.SQLMode&lex.NoBackslashEscapes != 0 && s.shown() && strings.Contains(s.Text, `\`):
 		return errors.New("a backslash may or may not escape, since the server ignores NO_BACKSLASH_ESCAPES in what it writes itself")

@@ -56,13 +56,21 @@ type storedTable struct {
 // Save returns nil if nothing has changed since it was last called. Otherwise
 // it returns either the whole catalogue, which makes all earlier data obsolete,
 // or all the changes since the last whole one.
-func (c *Catalog) Save() (data []byte, whole bool) {
+func (c *Catalog) Save() (data []byte, whole bool) { return c.SaveWithout(nil) }
+
+// SaveAnew has the next call of Save return the whole catalogue.
+func (c *Catalog) SaveAnew() { c.base, c.unsaved = 0, true }
+
+const withheldLabels = "with no hash-key to encrypt them, the labels of its protected columns were not stored"
+
+// SaveWithout is Save, but stores some tables as unknown.
+func (c *Catalog) SaveWithout(withheld func(change.Name, *Table) bool) (data []byte, whole bool) {
 	if !c.unsaved {
 		return nil, false
 	}
 	c.unsaved = false
 	if c.base != 0 && len(c.changed) <= max(fewChanges, len(c.tables)/smallShare) {
-		return c.encode(c.base, slices.Collect(maps.Keys(c.changed))), false
+		return c.encode(c.base, slices.Collect(maps.Keys(c.changed)), withheld), false
 	}
 	names := slices.Collect(maps.Keys(c.tables))
 	for name := range c.databases {
@@ -75,14 +83,14 @@ func (c *Catalog) Save() (data []byte, whole bool) {
 			c.shapes[e.shape.encoded] = e.shape
 		}
 	}
-	data = c.encode(0, names)
+	data = c.encode(0, names, withheld)
 	c.base = digest(data)
 	return data, true
 }
 
 func digest(data []byte) uint64 { return xxh3.Hash(data) | 1 }
 
-func (c *Catalog) encode(base uint64, names []change.Name) []byte {
+func (c *Catalog) encode(base uint64, names []change.Name, withheld func(change.Name, *Table) bool) []byte {
 	s := stored{Base: base, Complete: c.complete, Databases: map[string]database{}, Tables: map[string]map[string]*storedTable{}}
 	numbers := map[string]int{}
 	for _, name := range sortedNames(slices.Values(names)) {
@@ -92,6 +100,9 @@ func (c *Catalog) encode(base uint64, names []change.Name) []byte {
 		}
 		var t *storedTable
 		if e, listed := c.tables[name]; listed {
+			if e.shape != nil && withheld != nil && withheld(name, e.shape.table) {
+				e.shape, e.why = nil, withheldLabels
+			}
 			if t = (&storedTable{Why: e.why, Keys: e.keys, Shadowed: e.shadowed}); e.shape != nil {
 				if numbers[e.shape.encoded] == 0 {
 					s.Shapes = append(s.Shapes, json.RawMessage(e.shape.encoded))

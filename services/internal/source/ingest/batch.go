@@ -8,6 +8,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/rows"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/protect"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/snapshot"
 )
 
@@ -28,6 +29,8 @@ type Batch struct {
 	// Catalog is to be stored with the checkpoint, in place of the last of its
 	// kind. A whole one also replaces CatalogChanges.
 	Catalog, CatalogChanges []byte
+	// ColumnRules, unless nil, is to be stored like Catalog, and kept from one epoch to the next.
+	ColumnRules []byte
 	// Shapes and AllShapes are for the ledger entry.
 	Shapes    []*tidemarkv1.Shape
 	AllShapes bool
@@ -63,7 +66,7 @@ type transaction struct {
 // item is the rows of one event, or one notice.
 type item struct {
 	table *table
-	// reader is nil for rows that a SELECT gave, which are packed.
+	// reader is nil for rows that a SELECT gave, which are packed and already protected.
 	reader *rows.Reader
 	effect *change.Effect
 	op     change.Op
@@ -105,6 +108,7 @@ func (b *Batch) reset() {
 func (b *Batch) Each(c *change.Change, visit func(*change.Change) error) error {
 	c.Source, c.Epoch, c.Origin.Host = b.source, b.Checkpoint.GetEpoch(), b.host
 	current := -1
+	var scratch protect.Scratch
 	for i := range b.items {
 		it := &b.items[i]
 		t := &b.transactions[it.transaction]
@@ -115,14 +119,14 @@ func (b *Batch) Each(c *change.Change, visit func(*change.Change) error) error {
 		}
 		c.Table, c.GSN, c.Origin.Position, c.KeyChange = it.table.definition, it.gsn, it.offset, false
 		c.Effect = it.effect
-		if err := it.each(c, b.data[it.start-it.statementSize:it.start], b.data[it.start:it.end], visit); err != nil {
+		if err := it.each(c, &scratch, b.data[it.start-it.statementSize:it.start], b.data[it.start:it.end], visit); err != nil {
 			return stoppedAfter(t.after, fmt.Errorf("at %s:%d: %w", c.Origin.File, it.offset, err))
 		}
 	}
 	return nil
 }
 
-func (it *item) each(c *change.Change, statement, data []byte, visit func(*change.Change) error) error {
+func (it *item) each(c *change.Change, scratch *protect.Scratch, statement, data []byte, visit func(*change.Change) error) error {
 	if it.op.IsNotice() {
 		c.Before.Reset()
 		c.After.Reset()
@@ -136,7 +140,7 @@ func (it *item) each(c *change.Change, statement, data []byte, visit func(*chang
 	share := it.framing / uint64(it.rows)
 	for row, extra := uint32(0), it.framing%uint64(it.rows); row < it.rows; row, extra = row+1, 0 {
 		c.Origin.Row, c.Origin.Bytes = it.firstRow+row, share+extra
-		size, err := it.row(c, data, visit)
+		size, err := it.row(c, scratch, data, visit)
 		if err != nil {
 			return err
 		}
@@ -159,7 +163,7 @@ func statementTexts(statement []byte) (first, later string) {
 }
 
 // row visits the change of the first row in data, or the two of a key change.
-func (it *item) row(c *change.Change, data []byte, visit func(*change.Change) error) (int, error) {
+func (it *item) row(c *change.Change, scratch *protect.Scratch, data []byte, visit func(*change.Change) error) (int, error) {
 	if it.reader == nil {
 		c.Before.Reset()
 		c.After.Reset()
@@ -175,6 +179,9 @@ func (it *item) row(c *change.Change, data []byte, visit func(*change.Change) er
 	}
 	if err != nil {
 		return 0, unreadable("a row of %s cannot be decoded: %w", it.table.name, err)
+	}
+	if it.table.guard.Protects() {
+		it.table.guard.Apply(c, scratch)
 	}
 	if !c.KeyChange {
 		c.Op = it.op

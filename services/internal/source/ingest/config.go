@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/protect"
 )
 
 // Config describes a source.
@@ -18,6 +19,10 @@ type Config struct {
 	Include, Exclude, Shards []string
 	Start                    Start
 	Snapshots                SnapshotConfig
+	Columns                  protect.Config
+	// SharedRules are the patterns among Columns that Peers have too, and so need match in only one.
+	SharedRules []string
+	Peers       []Config
 	// Schema is the path of a dump that defines tables where the stream stands.
 	Schema string
 	// Archive lists files and folders that hold copies of the server's logs.

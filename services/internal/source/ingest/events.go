@@ -54,6 +54,7 @@ func (s *sequencer) transactionEvent(e *binlog.Event) (err error) {
 	case t.treatment == published:
 		err = s.publish(e, st)
 	case t.treatment == muted && st != nil:
+		s.protectStatement(st)
 		s.followDDL(st)
 	}
 	if err != nil || !ends {
@@ -123,9 +124,12 @@ func (s *sequencer) publish(e *binlog.Event, st *logged) error {
 	switch e.Type {
 	case binlog.QueryEvent, binlog.ExecuteLoadEvent:
 		s.followRenames(st.Renames)
+		s.protectStatement(st)
 		return s.announce(e, st)
 	case binlog.RowsQueryEvent, binlog.MariaAnnotateEvent:
-		s.txn.statement.begin(binlog.RowsQuery(e))
+		if !s.tables.policy.Active() {
+			s.txn.statement.begin(binlog.RowsQuery(e))
+		}
 	case binlog.IncidentEvent:
 		return s.addNotice(e, change.Gap, change.Name{}, incidentText)
 	case binlog.XIDEvent, binlog.XAPrepareEvent, binlog.IntVarEvent, binlog.RandEvent, binlog.UserVarEvent,

@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/catalog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/protect"
 )
 
 // FilesConfig describes binlog files that are read without a stream.
@@ -26,7 +27,10 @@ type FilesConfig struct {
 	// MySQL, if set, is the server that wrote the files, for its definitions.
 	MySQL *mysql.Config
 	// Until, if set, leaves out what committed later.
-	Until change.Micros
+	Until   change.Micros
+	Columns protect.Config
+	// Protected are history's definitions that have protected columns.
+	Protected []*change.Table
 }
 
 // Files reads files one after another, following DDL and XA transactions across them.
@@ -72,7 +76,7 @@ func OpenFiles(ctx context.Context, cfg FilesConfig) (*Files, error) {
 	} else if schema != nil {
 		d.take(schema.catalog)
 	}
-	return &Files{cfg: cfg, seq: seq}, nil
+	return &Files{cfg: cfg, seq: seq}, seq.protectFiles(&cfg)
 }
 
 // Read sends a file's changes as an epoch of its own, the same every time. Call

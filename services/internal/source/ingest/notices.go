@@ -64,7 +64,7 @@ func (s *sequencer) followDDL(st *logged) *catalog.Outcome {
 		return nil
 	}
 	outcome := s.tables.apply(st)
-	s.shadows.follow(st, s.tables.filter, outcome)
+	s.shadows.follow(st, s.tables.filter, s.tables.policy, outcome)
 	return outcome
 }
 
@@ -81,7 +81,7 @@ func (s *sequencer) announceDDL(e *binlog.Event, st *logged) error {
 		if swapped {
 			text, fate = swap.text, swap.fate(name, fate)
 		}
-		if err := s.addNoticeWith(e, change.DDL, name, text, effectOf(name, fate, filter)); err != nil {
+		if err := s.addNoticeWith(e, change.DDL, name, text, s.publishedEffect(st, name, fate)); err != nil {
 			return err
 		}
 		if from, _ := statement.FormerName(st.Renames, name); !swap.inherits && !filter.Match(from) {
@@ -92,6 +92,12 @@ func (s *sequencer) announceDDL(e *binlog.Event, st *logged) error {
 		}
 	}
 	return nil
+}
+
+func (s *sequencer) publishedEffect(st *logged, name change.Name, fate catalog.Fate) *change.Effect {
+	effect := effectOf(name, fate, s.tables.filter)
+	_ = s.tables.protectEffect(effect, st.formers[s.dialect.Fold(fate.From)]) // it comes again with the first row
+	return effect
 }
 
 // effectOf gives a table's fate the names that consumers know.
@@ -115,7 +121,7 @@ func (s *sequencer) announceEach(e *binlog.Event, op change.Op, st *logged, outc
 		}
 		var effect *change.Effect
 		if outcome != nil {
-			effect = effectOf(name, outcome.Of(name), s.tables.filter)
+			effect = s.publishedEffect(st, name, outcome.Of(name))
 		}
 		if err := s.addNoticeWith(e, op, name, st.Text, effect); err != nil {
 			return err

@@ -168,6 +168,11 @@ func (s *sequencer) betweenTransactions() error {
 			return err
 		}
 	}
+	if s.tables.policy != nil && s.resumed == nil {
+		if err := s.announceRules(); err != nil {
+			return err
+		}
+	}
 	if s.snapshots.requests != nil && s.resumed == nil {
 		if err := s.tendSnapshots(); err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/catalog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/protect"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/statement"
 )
 
@@ -54,7 +55,7 @@ func isShadow(name, original change.Name, role change.ShadowRole) bool {
 	return found == role && name.Database == original.Database && (stem == whole || len(name.Table) >= nearlyLongest && strings.HasPrefix(whole, stem))
 }
 
-func (all *shadows) follow(st *logged, filter change.Filter, outcome *catalog.Outcome) {
+func (all *shadows) follow(st *logged, filter change.Filter, policy *protect.Policy, outcome *catalog.Outcome) {
 	all.followOriginals(st, filter)
 	for _, name := range st.Names {
 		if _, role := change.ShadowOf(name); role != change.ShadowCopy || filter.Match(name) {
@@ -73,6 +74,9 @@ func (all *shadows) follow(st *logged, filter change.Filter, outcome *catalog.Ou
 			rest = append(rest, next)
 		case i >= 0 && st.Alteration != "":
 			next.Alterations, next.Copy = append(next.Alterations, st.Alteration), outcome.Alter(next.Copy)
+			if rules := policy.For(name); rules.Any() {
+				next.Copy = catalog.Copy(next.Copy).Without(func(column string) bool { return rules.Of(column) != "" })
+			}
 			rest = append(rest, next)
 		}
 		for rest.bytes() > maxShadowBytes {
@@ -150,7 +154,7 @@ func (all shadows) swaps(st *logged, filter change.Filter, before *catalog.Catal
 				s.inherits, original.Table = true, shadow.GetOriginalAside()
 			}
 			// With a comma, ALTER TABLE ... RENAME may do more.
-			if former, _ := statement.FormerName(st.Renames, r.To); former == r.From && !strings.Contains(st.Alteration, ",") {
+			if former, _ := statement.FormerName(st.Renames, r.To); former == r.From && !strings.ContainsAny(st.Alteration, ","+statement.Cut) {
 				s.rows = before.Copied(original, r.From, shadow.GetCopy())
 			}
 			swaps[r.To] = s

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/catalog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/protect"
 )
 
 const (
@@ -23,7 +25,8 @@ const (
 // describeTables gives a batch what has been learned about tables since the last.
 func (s *sequencer) describeTables(b *Batch) {
 	d := &s.tables.definitions
-	if saved, whole := d.catalog.Save(); whole {
+	b.ColumnRules = s.tables.policy.Save()
+	if saved, whole := s.tables.saveCatalog(); whole {
 		b.Catalog = saved
 	} else {
 		b.CatalogChanges = saved
@@ -38,11 +41,11 @@ func (s *sequencer) describeTables(b *Batch) {
 		}
 	}
 	if len(d.changed) > 0 {
-		b.Shapes, d.changed = shapesOf(d.catalog, slices.SortedFunc(maps.Keys(d.changed), change.Name.Compare), s.filter), nil
+		b.Shapes, d.changed = shapesOf(d.catalog, slices.SortedFunc(maps.Keys(d.changed), change.Name.Compare), s.filter, s.tables.policy), nil
 	}
 }
 
-func shapesOf(c *catalog.Catalog, names []change.Name, filter change.Filter) (shapes []*tidemarkv1.Shape) {
+func shapesOf(c *catalog.Catalog, names []change.Name, filter change.Filter, policy *protect.Policy) (shapes []*tidemarkv1.Shape) {
 	byDigest, room := map[uint64]*tidemarkv1.Shape{}, maxShapeBytes
 	for _, name := range names {
 		if name.Table == "" || !filter.Match(name) {
@@ -50,7 +53,7 @@ func shapesOf(c *catalog.Catalog, names []change.Name, filter change.Filter) (sh
 		}
 		shape, size := new(tidemarkv1.Shape), 0
 		if t, err := c.Table(name); err == nil {
-			shape.Columns = spellColumns(t)
+			shape.Columns = spellColumns(t, policy.For(name))
 			text := strings.Join(shape.Columns, "\x00")
 			shape.Digest, size = xxh3.HashString(text)|1, len(text)
 		}
@@ -66,11 +69,11 @@ func shapesOf(c *catalog.Catalog, names []change.Name, filter change.Filter) (sh
 	return shapes
 }
 
-// spellColumns leaves out character sets, which consumers do not see.
-func spellColumns(t *catalog.Table) []string {
+// spellColumns leaves out what consumers do not see: character sets, and the types of protected columns.
+func spellColumns(t *catalog.Table, rules protect.TableRules) []string {
 	columns := make([]string, len(t.Columns))
 	for i, c := range t.Columns {
-		if columns[i] = c.Name + " " + c.SQLType(); !c.Nullable {
+		if columns[i] = c.Name + " " + cmp.Or(string(rules.Of(c.Name)), c.SQLType()); !c.Nullable {
 			columns[i] += " not null"
 		}
 		if slices.Contains(t.Key, i) {

@@ -9,6 +9,7 @@ import (
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/protect"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/snapshot"
 )
 
@@ -18,6 +19,8 @@ type task struct {
 	shard change.Name
 	// described is nil until the table has been looked at since its last DDL.
 	described *snapshot.Table
+	// published is the definition of described's rows.
+	published *change.Table
 	// pristine says that the stream is known to hold no change to the table.
 	pristine bool
 	failures int
@@ -57,7 +60,7 @@ func nameOf(n *tidemarkv1.TableName) change.Name {
 	return change.Name{Database: n.GetDatabase(), Table: n.GetTable()}
 }
 
-func (q *snapshotQueue) restore(stored []byte, progress *tidemarkv1.SnapshotProgress) error {
+func (q *snapshotQueue) restore(stored []byte, progress *tidemarkv1.SnapshotProgress, key *protect.Key) error {
 	queue := new(tidemarkv1.SnapshotQueue)
 	if err := proto.Unmarshal(stored, queue); err != nil || int(progress.GetTaken()) > len(queue.GetSnapshots()) {
 		return unreadable("the stored queue of snapshots is damaged")
@@ -66,7 +69,9 @@ func (q *snapshotQueue) restore(stored []byte, progress *tidemarkv1.SnapshotProg
 		q.push(&task{Snapshot: s, shard: nameOf(s.GetShard())})
 	}
 	for _, s := range progress.GetRunning() {
-		q.running = append(q.running, &task{Snapshot: proto.CloneOf(s), shard: nameOf(s.GetShard())})
+		t := &task{Snapshot: proto.CloneOf(s), shard: nameOf(s.GetShard())}
+		t.openRanges(key)
+		q.running = append(q.running, t)
 	}
 	q.lastNumber, q.taken, q.unstored = progress.GetLastNumber(), progress.GetTaken(), false
 	q.rules = selectionRules{queue.GetInclude(), queue.GetExclude(), queue.GetShards()}
@@ -86,10 +91,12 @@ func (q *snapshotQueue) store() ([]byte, error) {
 	return proto.MarshalOptions{}.MarshalAppend([]byte{}, queue)
 }
 
-func (q *snapshotQueue) progress() *tidemarkv1.SnapshotProgress {
+func (q *snapshotQueue) progress(key *protect.Key) *tidemarkv1.SnapshotProgress {
 	progress := &tidemarkv1.SnapshotProgress{Taken: q.taken, LastNumber: q.lastNumber}
 	for _, t := range q.running {
-		progress.Running = append(progress.Running, proto.CloneOf(t.Snapshot))
+		stored := proto.CloneOf(t.Snapshot)
+		sealRanges(stored, key)
+		progress.Running = append(progress.Running, stored)
 	}
 	return progress
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/control"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/protect"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/snapshot"
 )
 
@@ -41,10 +42,14 @@ type read struct {
 }
 
 type result struct {
-	err error
+	// rules are those of the table when the read began.
+	rules protect.TableRules
+	err   error
 	// high is where the log ended afterwards.
 	high  mysql.Position
 	table *snapshot.Table
+	// guard has been applied to chunk.
+	guard *protect.Guard
 	chunk *snapshot.Chunk
 	// ranges are what is left of the table, or of the lane.
 	ranges []*tidemarkv1.KeyRange
@@ -53,6 +58,21 @@ type result struct {
 	// view keeps its reader until it is closed.
 	view   *snapshot.Whole
 	viewer *reader
+}
+
+// use names the table that is read.
+func (out *result) use(table *snapshot.Table) (err error) {
+	out.table = table
+	out.guard, err = out.rules.Guard(table.Table)
+	return err
+}
+
+func (out *result) describe(r *reader, shard, logical change.Name) error {
+	table, err := r.Describe(shard, logical)
+	if err != nil {
+		return err
+	}
+	return out.use(table)
 }
 
 func (r *read) finished() bool {
@@ -178,6 +198,7 @@ func (s *sequencer) start(r *read, work func(*reader, *result) error) {
 	}
 	r.chunk.Data, r.chunk.Rows = r.chunk.Data[:0], 0
 	r.done, p.reads = make(chan struct{}), append(p.reads, r)
+	r.rules = s.tables.policy.For(r.shard)
 	go func(readers *readers, out *result) {
 		defer close(r.done)
 		reader, err := readers.take()
@@ -207,7 +228,7 @@ func (s *sequencer) startPlan(t *task) {
 		s.snapshots.report(t)
 	}
 	s.start(&read{window: window{shard: t.shard, ignoresRows: true}, task: t}, func(r *reader, out *result) (err error) {
-		if out.table, err = r.Describe(t.shard, logical); err == nil && anew && len(out.table.Key) > 0 {
+		if err = out.describe(r, t.shard, logical); err == nil && anew && len(out.table.Key) > 0 {
 			out.ranges, err = r.Split(out.table, parts)
 		}
 		return err
@@ -216,24 +237,29 @@ func (s *sequencer) startPlan(t *task) {
 
 func (s *sequencer) startChunk(t *task, lane *tidemarkv1.KeyRange) {
 	p, table := &s.snapshots, t.described
-	limit := p.limit(table)
-	for _, rate := range []uint32{p.cfg.RowsPerSecond, t.RowsPerSecond} {
-		if rate > 0 {
-			limit.Rows = min(limit.Rows, max(1, int(rate)/readsPerSecond))
-		}
-	}
+	limit := p.cfg.limit(table, p.cfg.RowsPerSecond, t.RowsPerSecond)
 	p.pace(t, s.now, limit.Rows)
 	s.start(&read{window: window{shard: t.shard}, task: t, lane: lane, reserved: limit.Rows}, func(r *reader, out *result) error {
+		if err := out.use(table); err != nil {
+			return err
+		}
 		rest, err := r.Read(table, lane, limit, out.chunk)
-		if out.table = table; rest != nil {
+		if protectRows(out.guard, out.chunk); rest != nil {
 			out.ranges = append(out.ranges, rest)
 		}
 		return err
 	})
 }
 
-func (p *snapshots) limit(t *snapshot.Table) snapshot.Limit {
-	return snapshot.Limit{Rows: min(int(cmp.Or(p.cfg.ChunkRows, math.MaxInt32)), 1+BatchCost/rowCost(t.Table)), Bytes: chunkBytes}
+// limit bounds a chunk, also by any rates that are not zero.
+func (cfg SnapshotConfig) limit(t *snapshot.Table, rates ...uint32) snapshot.Limit {
+	limit := snapshot.Limit{Rows: min(int(cmp.Or(cfg.ChunkRows, math.MaxInt32)), 1+BatchCost/rowCost(t.Table)), Bytes: chunkBytes}
+	for _, rate := range rates {
+		if rate > 0 {
+			limit.Rows = min(limit.Rows, max(1, int(rate)/readsPerSecond))
+		}
+	}
+	return limit
 }
 
 // pace puts off later reads by the time that some rows are allowed, or with a
@@ -256,10 +282,12 @@ func (s *sequencer) startView(t *task) {
 	readers, table := s.snapshots.readers, t.described
 	r := &read{window: window{shard: t.shard, ignoresRows: true}, task: t}
 	s.start(r, func(other *reader, out *result) (err error) {
+		if err := out.use(table); err != nil {
+			return err
+		}
 		if out.viewer, err = readers.take(); err != nil {
 			return err
 		}
-		out.table = table
 		out.view, err = out.viewer.OpenWhole(readers.logs.ctx, table, other.server.End)
 		return err
 	})
@@ -275,14 +303,22 @@ func (s *sequencer) startReread(r *reread) {
 	for i, row := range r.unread {
 		keys[i] = row.GetKey()
 	}
-	s.start(&read{window: window{shard: shard}, reread: r}, func(reader *reader, out *result) (err error) {
-		if out.table, err = reader.Describe(shard, logical); err != nil {
+	w, asked, cfg, ctx := window{shard: shard}, r.unread, s.snapshots.cfg, s.logs.ctx
+	if s.tables.hashesKey(shard) {
+		w.only = askedIDs(asked) // the search may be long
+	}
+	s.start(&read{window: w, reread: r}, func(reader *reader, out *result) (err error) {
+		if err = out.describe(reader, shard, logical); err != nil {
 			return err
 		}
 		if len(out.table.Key) == 0 {
 			return errNoKey
 		}
+		if protect.HashesKey(&out.guard.Table.Definition) {
+			return reader.searchHashed(ctx, asked, cfg.limit(out.table, cfg.RowsPerSecond), cfg.RowsPerSecond, out)
+		}
 		out.keys, err = reader.ReadKeys(out.table, keys, out.chunk)
+		protectRows(out.guard, out.chunk)
 		return err
 	})
 }

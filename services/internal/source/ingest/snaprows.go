@@ -9,6 +9,7 @@ import (
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/protect"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/snapshot"
 )
 
@@ -40,11 +41,11 @@ func (s *sequencer) finishedRead() *read {
 func (s *sequencer) conclude(r *read) (err error) {
 	p := &s.snapshots
 	p.reads = slices.DeleteFunc(p.reads, func(other *read) bool { return other == r })
-	if r.err == nil && r.shape != nil && !sameColumns(r.shape, r.table.Table) {
+	if s.confirmGuard(r); r.err == nil && r.shape != nil && !sameColumns(r.shape, r.guard.Table) {
 		r.err = errUnlogged
 	}
 	// A chunk goes in one batch with the progress that it makes.
-	if r.err == nil && s.batch.Changes() > 0 && s.batch.Cost()+costOf(r.table.Table, r.chunk) >= 2*s.fullCost {
+	if r.err == nil && s.batch.Changes() > 0 && s.batch.Cost()+costOf(r.guard.Table, r.chunk) >= 2*s.fullCost {
 		if err := s.send(s.checkpoint(), true); err != nil {
 			return err
 		}
@@ -109,7 +110,7 @@ func (s *sequencer) concludePlan(r *read) {
 	if len(t.Ranges) == 0 {
 		t.Ranges, t.KeyOrder, t.EstimatedRows = r.ranges, r.table.KeyOrder, r.table.EstimatedRows
 	}
-	if t.described, s.moved = r.table, true; len(t.Ranges) == 0 && len(r.table.Key) > 0 {
+	if t.described, t.published, s.moved = r.table, r.guard.Table, true; len(t.Ranges) == 0 && len(r.table.Key) > 0 {
 		s.endSnapshot(t, tidemarkv1.Snapshot_STATE_DONE)
 	}
 }
@@ -117,7 +118,7 @@ func (s *sequencer) concludePlan(r *read) {
 func (s *sequencer) concludeChunk(r *read) {
 	t := r.task
 	s.beginOwn(s.ownTime())
-	s.addPacked(change.Snapshot, r.table.Table, r.untouched())
+	s.addPacked(change.Snapshot, r.guard.Table, r.untouched())
 	s.endOwn()
 	s.progressed(t, r.chunk.Rows)
 	s.snapshots.pace(t, s.now, r.chunk.Rows-r.reserved)
@@ -165,13 +166,14 @@ func (s *sequencer) concludeView(r *read) error {
 	}
 	for more := true; more; {
 		var err error
-		if more, err = r.view.Next(s.snapshots.limit(r.table), r.chunk); err != nil {
-			s.holdUp(t, err)
+		if more, err = r.view.Next(s.snapshots.cfg.limit(r.table), r.chunk); err != nil {
+			s.holdUp(t, r.discreet(err))
 			return s.logs.ctx.Err()
 		}
+		protectRows(r.guard, r.chunk)
 		s.now = time.Now()
 		s.beginOwn(s.ownTime())
-		s.addPacked(change.Snapshot, r.table.Table, r.chunk)
+		s.addPacked(change.Snapshot, r.guard.Table, r.chunk)
 		s.endOwn()
 		if t.Rows += uint64(r.chunk.Rows); more && s.batch.Cost() >= s.fullCost {
 			if err := s.send(s.checkpoint(), true); err != nil {
@@ -182,20 +184,23 @@ func (s *sequencer) concludeView(r *read) error {
 			}
 		}
 	}
-	t.described = r.table
+	t.described, t.published = r.table, r.guard.Table
 	s.endSnapshot(t, tidemarkv1.Snapshot_STATE_DONE)
 	return nil
 }
 
 func (s *sequencer) concludeReread(r *read) {
 	rr := r.reread
-	switch lasting := errors.Is(r.err, snapshot.ErrNoTable) || errors.Is(r.err, errNoKey); {
+	switch lasting := errors.Is(r.err, snapshot.ErrNoTable) || errors.Is(r.err, errNoKey) || errors.Is(r.err, errHashedKey); {
 	case r.err == nil:
 		gone, found := r.gone(), r.untouched()
+		if protect.HashesKey(&r.guard.Table.Definition) {
+			found = new(snapshot.Chunk) // it has only their keys
+		}
 		s.beginOwn(s.ownTime())
 		// First, as under a collation a row that is gone can share its key with one that is there.
-		s.addPacked(change.Delete, r.table.Table, gone)
-		s.addPacked(change.Snapshot, r.table.Table, found)
+		s.addPacked(change.Delete, r.guard.Table, gone)
+		s.addPacked(change.Snapshot, r.guard.Table, found)
 		s.endOwn()
 		rr.answer.Rows, rr.answer.Deleted = rr.answer.Rows+uint64(found.Rows), rr.answer.Deleted+uint64(gone.Rows)
 		rr.unread, rr.failures = rr.unread[r.keys:], 0
@@ -221,18 +226,21 @@ func (r *read) eachAsked(visit func(id rowID, key *change.Row, last string)) {
 	var row change.Row
 	for _, asked := range r.reread.unread[:r.keys] {
 		var key []string
-		if json.Unmarshal([]byte(asked.GetKey()), &key) != nil || len(key) != len(r.table.Key) {
+		if json.Unmarshal([]byte(asked.GetKey()), &key) != nil || len(key) != len(r.guard.Table.Key) {
 			continue // the reader has refused such keys
 		}
+		if !slices.EqualFunc(r.guard.Table.Key, key, func(column int, text string) bool { return protect.Admits(r.guard.Table.Columns[column], text) }) {
+			continue
+		}
 		row.Reset()
-		for column := range r.table.Columns {
-			if at := slices.Index(r.table.Key, column); at >= 0 {
+		for column := range r.guard.Table.Columns {
+			if at := slices.Index(r.guard.Table.Key, column); at >= 0 {
 				row.AddValue([]byte(key[at]))
 			} else {
 				row.AddAbsent()
 			}
 		}
-		id, _ := idOf(r.table.Table, &row)
+		id, _ := idOf(r.guard.Table, &row)
 		visit(id, &row, asked.GetLast())
 	}
 }
@@ -247,7 +255,7 @@ func (r *read) gone() *snapshot.Chunk {
 		for column := range row.Len() {
 			bare.AddFrom(row, column)
 		}
-		id, _ := idOf(r.table.Table, &bare)
+		id, _ := idOf(r.guard.Table, &bare)
 		accounted[id] = true
 	})
 	gone := new(snapshot.Chunk)
@@ -258,9 +266,9 @@ func (r *read) gone() *snapshot.Chunk {
 			return
 		}
 		last.Reset()
-		for _, column := range r.table.Columns {
+		for _, column := range r.guard.Table.Columns {
 			switch value, given := cells[column.Name]; {
-			case !given:
+			case !given, value != nil && !protect.Admits(column, *value):
 				last.AddAbsent()
 			case value == nil:
 				last.AddNull()

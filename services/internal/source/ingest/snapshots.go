@@ -8,6 +8,7 @@ import (
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/control"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/protect"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/snapshot"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/statement"
 )
@@ -36,6 +37,8 @@ type snapshots struct {
 	snapshotQueue
 	cfg   SnapshotConfig
 	reads []*read
+	// automatic says that tables are read without being asked for.
+	automatic bool
 	// reread is the request for single rows that is being answered.
 	reread *reread
 
@@ -48,6 +51,7 @@ type snapshots struct {
 	readers                *readers
 	spare                  []*snapshot.Chunk
 	scratch                change.Change
+	guarding               protect.Scratch
 	polled, notBefore      time.Time
 	nextTaskAt, caughtUpAt time.Time
 }
@@ -62,6 +66,7 @@ func (p *snapshots) hasNews() bool { return len(p.reports)+len(p.answers) > 0 }
 func (st *stream) openSnapshots(from State) error {
 	p, cp, cfg := &st.snapshots, from.Checkpoint, st.source.cfg
 	p.cfg, p.requests, p.readers = cfg.Snapshots, st.source.Requests, &readers{logs: st.logs}
+	p.automatic = cfg.Start.Snapshot
 	p.answered, p.added = cp.GetSnapshots().GetAnswered(), cp.GetAdded()
 	rules, wanted, reason := selectionRules{cfg.Include, cfg.Exclude, cfg.Shards}, func(change.Name) bool { return true }, "the first start"
 	switch {
@@ -71,7 +76,7 @@ func (st *stream) openSnapshots(from State) error {
 	case cp.GetEpoch() != st.epoch:
 		wanted = nil
 	default:
-		if err := p.restore(from.SnapshotQueue, cp.GetSnapshots()); err != nil {
+		if err := p.restore(from.SnapshotQueue, cp.GetSnapshots(), cfg.Columns.Key); err != nil {
 			return err
 		}
 		earlier, err := ParseFilter(p.rules.include, p.rules.exclude, p.rules.shards, st.foldCase)
@@ -148,7 +153,7 @@ func (s *sequencer) endSnapshot(t *task, state tidemarkv1.Snapshot_State) {
 	p.remove(t)
 	t.State, t.EndGsn, t.EndTime, t.Problem = state, s.done.gsn, int64(s.ownTime()), ""
 	if state == tidemarkv1.Snapshot_STATE_DONE {
-		t.Definition = t.described.Stored()
+		t.Definition = t.published.Stored()
 	}
 	p.report(t)
 	p.spoilReads(t)
@@ -276,7 +281,7 @@ func (s *sequencer) describeSnapshots(b *Batch) (err error) {
 	}
 	b.Snapshots, b.Answers, p.reports, p.answers = p.reports, p.answers, nil, nil
 	b.SnapshotQueue, err = p.store()
-	b.Checkpoint.Snapshots, b.Checkpoint.Added = p.progress(), p.added
+	b.Checkpoint.Snapshots, b.Checkpoint.Added = p.progress(s.tables.policy.Key()), p.added
 	b.Checkpoint.Snapshots.Answered = p.answered
 	return err
 }

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/zeebo/xxh3"
 
@@ -60,6 +61,9 @@ func idOf(t *change.Table, row *change.Row) (rowID, bool) {
 	return xxh3.Hash128(text), true
 }
 
+// idOfKey is idOf for a key's texts.
+func idOfKey(texts []string) rowID { return xxh3.HashString128(strings.Join(texts, "\xff") + "\xff") }
+
 // touch enters an event's rows in the windows that are open on their table.
 func (s *sequencer) touch(table *table, reader *rows.Reader, event *binlog.Rows) {
 	p := &s.snapshots
@@ -76,6 +80,9 @@ func (s *sequencer) touch(table *table, reader *rows.Reader, event *binlog.Rows)
 	c := &p.scratch
 	for data := event.Data; len(data) > 0 && open != nil; {
 		before, after, err := reader.Decode(&c.Before, &c.After, data)
+		if err == nil && table.guard.Protects() {
+			table.guard.Apply(c, &p.guarding)
+		}
 		for _, r := range open {
 			if r.spoilt = r.spoilt || err != nil || !r.enter(event, c); r.bytes > narrowBytes {
 				r.narrow()
@@ -90,7 +97,7 @@ func (s *sequencer) touch(table *table, reader *rows.Reader, event *binlog.Rows)
 
 // sameColumns can be false only after DDL that was not logged.
 func sameColumns(a, b *change.Table) bool {
-	return a == b || slices.Equal(a.Key, b.Key) && slices.EqualFunc(a.Columns, b.Columns, func(a, b change.Column) bool { return a.Name == b.Name })
+	return a == b || slices.Equal(a.Key, b.Key) && slices.EqualFunc(a.Columns, b.Columns, sameName)
 }
 
 // enter returns false if it cannot tell which row changed.
@@ -190,7 +197,7 @@ func (r *read) eachRow(visit func(rowID, *change.Row)) {
 	var row change.Row
 	for data := r.chunk.Data; len(data) > 0; {
 		data = data[snapshot.Unpack(&row, data):]
-		id, _ := idOf(r.table.Table, &row)
+		id, _ := idOf(r.guard.Table, &row)
 		visit(id, &row)
 	}
 }

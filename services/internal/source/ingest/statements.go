@@ -6,6 +6,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/catalog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/protect"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/statement"
 )
 
@@ -14,6 +15,8 @@ type logged struct {
 	statement.Statement
 	thread uint32
 	ddl    catalog.DDL
+	// formers has its tables as they were before it, if there are column rules.
+	formers map[change.Name]protect.Former
 }
 
 // read classifies a query event, and returns nil for any other. The result is

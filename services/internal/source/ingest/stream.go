@@ -10,14 +10,13 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
-	"github.com/tidemark-cdc/tidemark/services/internal/source/catalog"
 )
 
 // State is what a stream carries on from. It is empty at the first start.
 type State struct {
 	Checkpoint *tidemarkv1.Checkpoint
 	// These are as the batches gave them.
-	Catalog, CatalogChanges, SnapshotQueue []byte
+	Catalog, CatalogChanges, SnapshotQueue, ColumnRules []byte
 }
 
 // stream is a sequencer on a server.
@@ -49,8 +48,10 @@ func (s *Source) Stream(ctx context.Context, from State, sink Sink) error {
 		group.Go(func() error { return sendProbes(ctx, s.server, primary, reached, probes) })
 		group.Go(func() error { return s.watch(ctx) })
 		for {
-			err := st.run()
-			if err = st.getPast(err); err != nil {
+			if err := st.checkAfterGap(); err != nil {
+				return err
+			}
+			if err := st.getPast(st.run()); err != nil {
 				return err
 			}
 		}
@@ -59,15 +60,16 @@ func (s *Source) Stream(ctx context.Context, from State, sink Sink) error {
 }
 
 // CheckStart fails unless a stream could begin, or carry on from a checkpoint.
-func (s *Source) CheckStart(ctx context.Context, from *tidemarkv1.Checkpoint) error {
-	switch {
-	case from == nil && s.cfg.Start.Snapshot:
-		_, err := s.readableTables()
-		return err
-	case from == nil && s.cfg.Start == Start{}:
+func (s *Source) CheckStart(ctx context.Context, from State) error {
+	if from.Checkpoint == nil && s.cfg.Start.Snapshot {
+		if _, err := s.readableTables(); err != nil {
+			return err
+		}
+	}
+	if from.Checkpoint == nil && (s.cfg.Start.Snapshot || s.cfg.Start == Start{}) && !s.cfg.Columns.HasRules() {
 		return nil
 	}
-	st, err := s.position(ctx, State{Checkpoint: from})
+	st, err := s.position(ctx, from)
 	if err == nil {
 		st.close()
 	}
@@ -82,13 +84,16 @@ func (s *Source) position(ctx context.Context, from State) (*stream, error) {
 	st.tables.remedy = "Give its CREATE TABLE statement as it was here with --schema FILE (one that was given before counts only if it has changed since)"
 	st.acceptedGaps, st.lowerNames, st.foldCase = s.cfg.AcceptGaps, s.server.LowersNames(), s.server.FoldsCase()
 	st.clock = clock{time: change.Micros(cp.GetTime()), watermark: change.Micros(cp.GetWatermark()), alarm: s.OnClockLead}
-	var err error
+	policy, succession, err := s.policy(from.ColumnRules)
+	if st.tables.policy = policy; err != nil {
+		return nil, err
+	}
 	if st.clock.primary, err = s.server.IsPrimary(); err != nil {
 		return nil, err
 	}
 	if st.givenSchema = cp.GetGivenSchema(); cp == nil || cp.GetEpoch() == s.cfg.AbandonEpoch {
 		err = st.begin(cp)
-	} else if st.tables.definitions.catalog, err = catalog.Load(s.dialect(), from.Catalog, from.CatalogChanges); err != nil {
+	} else if st.tables.definitions.catalog, err = loadCatalog(s.dialect(), from, s.cfg.Columns.Key); err != nil {
 		err = unreadable("the stored table definitions: %w", err)
 	} else {
 		err = st.resume(cp)
@@ -100,6 +105,12 @@ func (s *Source) position(ctx context.Context, from State) (*stream, error) {
 	if s.schema != nil && s.schema.hash != st.givenSchema {
 		st.tables.definitions.take(s.schema.catalog)
 		st.givenSchema, st.schemaTakenAt = s.schema.hash, new(st.done.place)
+	}
+	if succession.Changed {
+		if err := st.takeUpRules(succession, cp != nil); err != nil {
+			st.close()
+			return nil, err
+		}
 	}
 	st.tables.incomplete = st.tables.lacksAny(s.tables)
 	return st, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog/rows"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/catalog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/protect"
 )
 
 const (
@@ -25,6 +26,8 @@ type table struct {
 	name change.Name
 	// definition is nil if the table is not captured.
 	definition *change.Table
+	// guard turns the plan's rows into those of definition.
+	guard *protect.Guard
 	// shadow marks an online schema change's copy of a captured table.
 	shadow bool
 	// plan is nil if nothing needs the table's rows.
@@ -40,6 +43,8 @@ type tables struct {
 	filter      change.Filter
 	definitions definitions
 	keys        foreignKeys
+	// policy is nil unless the source has had column rules.
+	policy      *protect.Policy
 	compiled    map[string]*table
 	cachedBytes int
 	// incomplete says that the server may have definitions that the catalogue lacks.
@@ -74,11 +79,12 @@ func (ts *tables) apply(st *logged) *catalog.Outcome {
 	outcome := ts.definitions.catalog.Follow(st.ddl)
 	changed := outcome.Touched
 	ts.definitions.note(changed)
+	ts.derive(st.Names...)
 	for _, name := range changed {
 		delete(ts.unproved, name)
 	}
 	ts.incomplete = ts.incomplete || ts.lacksAny(changed)
-	if ts.keys.alteredBy(st.Text, st.Names) {
+	if ts.keys.alteredBy(string(st.ddl.SQL), st.Names) {
 		ts.forget()
 	} else if len(changed) > 0 {
 		names := map[change.Name]bool{}
@@ -135,7 +141,7 @@ func (ts *tables) learn(description []byte, at binlog.Place, ahead *binlog.GTIDS
 		t.cascades[i].watched = columnMask(t.plan, t.cascades[i].columns)
 	}
 	if captured {
-		if err := t.define(ts.filter.Shards.Logical(name)); err != nil {
+		if err := ts.define(t, at, ahead); err != nil {
 			return nil, err
 		}
 	}
@@ -202,17 +208,21 @@ func (ts *tables) compile(name change.Name, description []byte) (plan *rows.Plan
 	case !errors.Is(err, rows.ErrNoMetadata) && !errors.Is(err, rows.ErrMismatch):
 		return nil, nil, unreadable("%s cannot be captured: %w. Leave it out with --exclude", name, err)
 	case undefined == nil:
-		undefined = err
+		undefined = ts.discreet(name, err)
 	}
 	return nil, undefined, nil
 }
 
-func (t *table) define(logical change.Name) (err error) {
-	t.definition, err = change.NewTable(change.Definition{Name: logical, Shard: t.name, Columns: t.plan.Columns, Key: t.plan.Key})
+func (ts *tables) define(t *table, at binlog.Place, ahead *binlog.GTIDSet) error {
+	clear, err := change.NewTable(change.Definition{Name: ts.filter.Shards.Logical(t.name), Shard: t.name, Columns: t.plan.Columns, Key: t.plan.Key})
 	if err != nil {
 		return damaged(err)
 	}
-	t.rowCost = rowCost(t.definition) + 2*t.plan.MaxLabelBytes()
+	if t.guard, err = ts.guard(clear, at, ahead); err != nil {
+		return err
+	}
+	t.definition = t.guard.Table
+	t.rowCost = max(rowCost(clear), rowCost(t.definition)+dataCost*t.guard.Growth()) + 2*t.plan.MaxLabelBytes()
 	if len(t.plan.Key) > 0 {
 		t.key = make([]bool, len(t.plan.Columns))
 		for _, column := range t.plan.Key {

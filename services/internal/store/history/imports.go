@@ -17,6 +17,7 @@ type Import struct {
 	Identity, File           string
 	ServerID                 uint32
 	Include, Exclude, Shards []string
+	ColumnRules              []string
 	Position, GSN, Changes   uint64
 	GTIDs                    string
 	FirstTime, LastTime      time.Time
@@ -26,12 +27,12 @@ type Import struct {
 	revision uint64
 }
 
-const importColumns = "source, epoch, identity, file, server_id, include, exclude, shards, position, gsn, changes, gtids, " +
+const importColumns = "source, epoch, identity, file, server_id, include, exclude, shards, column_rules, position, gsn, changes, gtids, " +
 	"first_time, last_time, whole_size, writing, revision"
 
 func (i *Import) fields() []any {
 	return []any{
-		&i.Source, &i.Epoch, &i.Identity, &i.File, &i.ServerID, &i.Include, &i.Exclude, &i.Shards, &i.Position, &i.GSN, &i.Changes, &i.GTIDs,
+		&i.Source, &i.Epoch, &i.Identity, &i.File, &i.ServerID, &i.Include, &i.Exclude, &i.Shards, &i.ColumnRules, &i.Position, &i.GSN, &i.Changes, &i.GTIDs,
 		&i.FirstTime, &i.LastTime, &i.WholeSize, &i.Writing, &i.revision,
 	}
 }
@@ -56,6 +57,20 @@ func (s *Store) Imports(ctx context.Context, source string) (imports []Import, e
 func (s *Store) SaveImport(ctx context.Context, i *Import) error {
 	i.revision++
 	return s.insertRows(ctx, "imports_rows", importColumns, [][]any{i.fields()})
+}
+
+// ProtectedDefinitions returns those that have a hashed, masked or dropped column.
+func (s *Store) ProtectedDefinitions(ctx context.Context) (tables []*change.Table, err error) {
+	var stored string
+	err = clickhouse.Each(ctx, s.conn, []any{&stored}, func() error {
+		table, err := change.ParseTable([]byte(stored))
+		tables = append(tables, table)
+		return err
+	}, "SELECT definition FROM "+s.table("definitions")+` WHERE multiSearchAny(definition, ['"protection":', '"dropped":']) ORDER BY version`)
+	if err != nil {
+		return nil, fmt.Errorf("read %s.definitions: %w", s.cfg.Database, err)
+	}
+	return tables, nil
 }
 
 // IsLive reports whether history has changes of a source that no import wrote.

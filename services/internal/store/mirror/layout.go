@@ -17,6 +17,7 @@ type layout struct {
 	Parent  uint64 `json:",omitempty"`
 	Columns []change.Column
 	Key     []int
+	Dropped []string `json:",omitempty"`
 	Cells   []cell
 }
 
@@ -53,21 +54,24 @@ func holds(wide, narrow change.Column) bool {
 
 // fits reports whether rows of a definition can be written in the layout.
 func (l *layout) fits(def *change.Definition) bool {
-	return slices.Equal(l.Key, def.Key) && slices.EqualFunc(l.Columns, def.Columns, func(a, b change.Column) bool {
-		return a.Name == b.Name && formOf(a) == formOf(b) && (a.Nullable || !b.Nullable)
+	return slices.Equal(l.Key, def.Key) && slices.Equal(l.Dropped, def.Dropped) && slices.EqualFunc(l.Columns, def.Columns, func(a, b change.Column) bool {
+		return a.Name == b.Name && formOf(a) == formOf(b) && a.ProtectedLike(b) && (a.Nullable || !b.Nullable)
 	})
 }
 
 // keepsKey guesses whether a definition that came with no effect gives rows the keys that they have.
 func (l *layout) keepsKey(def *change.Definition) bool {
-	return slices.EqualFunc(l.Key, def.Key, func(a, b int) bool { return l.Columns[a].Name == def.Columns[b].Name })
+	return slices.EqualFunc(l.Key, def.Key, func(a, b int) bool {
+		return l.Columns[a].Name == def.Columns[b].Name && l.Columns[a].ProtectedLike(def.Columns[b])
+	})
 }
 
 // guess stands in for an effect that is not known, by matching names.
 func (l *layout) guess(def *change.Definition) []change.ColumnEffect {
 	effects := make([]change.ColumnEffect, len(def.Columns))
 	for i, c := range def.Columns {
-		if effects[i].Unstated = true; l.index(c.Name) >= 0 {
+		effects[i].Unstated = true
+		if was := l.index(c.Name); was >= 0 && l.Columns[was].ProtectedLike(c) {
 			effects[i].Was = c.Name
 		}
 	}
@@ -77,9 +81,9 @@ func (l *layout) guess(def *change.Definition) []change.ColumnEffect {
 // derive returns the layout that follows parent, which is zero for a shard's first.
 func (t *tableState) derive(parent uint64, def *change.Definition, effects []change.ColumnEffect) uint64 {
 	old := t.Layouts[parent]
-	l := &layout{Parent: parent, Columns: def.Columns, Key: def.Key, Cells: make([]cell, len(def.Columns))}
+	l := &layout{Parent: parent, Columns: def.Columns, Key: def.Key, Dropped: def.Dropped, Cells: make([]cell, len(def.Columns))}
 	taken := map[string]bool{}
-	unchanged := old != nil && slices.Equal(old.Key, def.Key) && encode(old.Columns) == encode(def.Columns)
+	unchanged := old != nil && slices.Equal(old.Key, def.Key) && slices.Equal(old.Dropped, def.Dropped) && encode(old.Columns) == encode(def.Columns)
 	for i, e := range effects {
 		was := old.index(e.Was)
 		if unchanged = unchanged && was == i; was < 0 {

@@ -211,7 +211,7 @@ func (t *tableState) describe(cfg clickhouse.Config) Table {
 		}
 		shard := Shard{Source: s.Source, Name: s.Name}
 		if l := t.Layouts[s.layout()]; l != nil {
-			shard.Definition = &change.Definition{Name: t.Name, Shard: s.Name, Columns: l.Columns, Key: l.Key}
+			shard.Definition = &change.Definition{Name: t.Name, Shard: s.Name, Columns: l.Columns, Key: l.Key, Dropped: l.Dropped}
 		}
 		shard.FilledFrom = change.ID{Source: s.Source, Epoch: s.Filled.Epoch, GSN: s.Filled.GSN}
 		if s.Need != nil {

@@ -231,7 +231,7 @@ func (a *applier) arrive(ctx context.Context, d ddl) error {
 	def := d.Table
 	if def == nil && old != nil {
 		l := from.Layouts[old.layout()]
-		def = &change.Definition{Columns: l.Columns, Key: l.Key}
+		def = &change.Definition{Columns: l.Columns, Key: l.Key, Dropped: l.Dropped}
 		d.Effect = &change.Effect{Table: def, KeepsKey: true}
 	}
 	if def != nil {

@@ -1,0 +1,253 @@
+package ingest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/catalog"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/protect"
+	"github.com/tidemark-cdc/tidemark/services/internal/source/statement"
+)
+
+// refusal is a stop for the sake of a column rule, which no gap may get around.
+func refusal(format string, args ...any) error { return run.Stopf(format, args...) }
+
+// CheckRules fails if the settings would let protection lapse. stored is a State's ColumnRules.
+func (s *Source) CheckRules(stored []byte) error {
+	_, _, err := s.policy(stored)
+	return err
+}
+
+// policy returns nil for a source that has never had rules.
+func (s *Source) policy(stored []byte) (*protect.Policy, protect.Succession, error) {
+	if !s.cfg.Columns.HasRules() && len(stored) == 0 {
+		return nil, protect.Succession{}, nil
+	}
+	var succession protect.Succession
+	policy, err := protect.New(s.cfg.Columns, s.filter.Shards)
+	if err == nil {
+		succession, err = policy.Restore(stored, s.server.FoldsCase())
+	}
+	if err != nil {
+		return nil, succession, refusal("%w", err)
+	}
+	return policy, succession, nil
+}
+
+// takeUpRules prepares for rules that differ from those of the last run.
+func (st *stream) takeUpRules(succession protect.Succession, published bool) error {
+	server, ts := st.source.server, &st.tables
+	columns, err := server.Columns()
+	if err != nil {
+		return err
+	}
+	if len(succession.Added) > 0 {
+		end, err := server.End()
+		if err == nil {
+			err = ts.foresee(succession.Added, columns, st.done.place, end)
+		}
+		if isUnreadable(err) {
+			return refusal("a new column rule needs the rest of the log searched for renamed columns, and that failed: %s. Leave its tables out with --exclude until capture has passed that place", err.Error())
+		} else if err != nil {
+			return err
+		}
+		if err := st.source.checkMatches(st.logs.ctx, succession.Added, columns); err != nil {
+			return err
+		}
+	}
+	if err := ts.fill(st.done.place, st.ahead); err != nil && !isUnreadable(err) {
+		return err
+	}
+	ts.definitions.catalog.SaveAnew()
+	st.shadows = st.shadows.withoutValues(ts.policy)
+	return st.reviewTables(succession.Earlier, columns, published)
+}
+
+// foresee has new rules protect their columns under the names that those had
+// earlier in the log, and adds to an inventory the columns that the log shows.
+func (ts *tables) foresee(rules []*protect.Rule, columns protect.Inventory, from binlog.Place, end mysql.Position) error {
+	d := &ts.definitions
+	if err := d.scanAhead(from, end); err != nil {
+		return err
+	}
+	replayed := catalog.New(d.dialect)
+	takeStock(columns, replayed, replayed.Override(d.catalog))
+	later := make([]statement.Moves, len(d.later))
+	for i, ddl := range d.later {
+		later[i] = d.dialect.Moves(ddl.DDL)
+		takeStock(columns, replayed, replayed.Apply(ddl.DDL))
+	}
+	columns.AddFormer(later)
+	ts.policy.Foresee(later, rules)
+	return nil
+}
+
+// checkMatches fails for each rule that names no column here nor, if it is shared, in another source.
+func (s *Source) checkMatches(ctx context.Context, rules []*protect.Rule, columns protect.Inventory) error {
+	var failures []error
+	for _, r := range rules {
+		if columns.Matches(r, s.filter.Shards) {
+			continue
+		}
+		problem := columns.Unmatched(r, s.filter.Shards)
+		if r.IsAmong(s.cfg.SharedRules) {
+			if matched, err := s.matchesElsewhere(ctx, r); matched {
+				continue
+			} else if err != nil {
+				return fmt.Errorf("%s matches no column of this source, and another must answer for it (or move it to that source's entry): %s", r, err.Error())
+			}
+		}
+		failures = append(failures, refusal("%s", problem))
+	}
+	return errors.Join(failures...)
+}
+
+func (s *Source) matchesElsewhere(ctx context.Context, r *protect.Rule) (matched bool, failure error) {
+	for _, peer := range s.cfg.Peers {
+		server, err := choose(ctx, peer.MySQL, nil)
+		if err != nil {
+			failure = err
+			continue
+		}
+		columns, err := server.Columns()
+		filter, filterErr := ParseFilter(nil, nil, peer.Shards, server.FoldsCase())
+		if server.Close(); protect.Inventory(columns).Matches(r, filter.Shards) {
+			return true, nil
+		}
+		failure = cmp.Or(err, filterErr, failure)
+	}
+	return false, failure
+}
+
+// SurveyRules warns of the rules that protect nothing which is captured now, and
+// of foreign keys through which a protected column's values are in a clear one.
+func (s *Source) SurveyRules(stored []byte) (found run.Findings) {
+	policy, _, err := s.policy(stored)
+	if err != nil || !policy.Active() {
+		return nil // CheckStart reports it
+	}
+	columns, err := s.server.Columns()
+	if found.Add(err); err != nil {
+		return found
+	}
+	captured := protect.Inventory(maps.Clone(columns))
+	maps.DeleteFunc(captured, func(name change.Name, _ []string) bool { return !s.filter.Match(name) })
+	for _, r := range policy.Idle(captured) {
+		if !r.IsAmong(s.cfg.SharedRules) {
+			found.Warn("check it against --include; if its column is gone for good, replace it with --lift-rule", "%s protects no column that is captured now", r)
+		}
+	}
+	references, err := s.server.References()
+	found.Add(err)
+	for _, pair := range references {
+		for i, c := range pair {
+			if other := pair[1-i]; s.filter.Match(c.Table) && policy.For(c.Table).Of(c.Column) == "" && policy.For(other.Table).Of(other.Column) != "" {
+				found.Warn("give it the same rule", "%s.%s has no column rule, and through a foreign key it holds values of %s.%s, which has", c.Table, c.Column, other.Table, other.Column)
+			}
+		}
+	}
+	return found
+}
+
+// checkAfterGap fails if a protected table may have been renamed in what was lost.
+func (st *stream) checkAfterGap() error {
+	if st.gap == nil || !st.tables.policy.Active() {
+		return nil
+	}
+	names, err := st.source.server.Tables()
+	if err == nil {
+		err = st.scanToEnd()
+	}
+	if err != nil {
+		return err
+	}
+	existing := map[change.Name]bool{}
+	for _, name := range names {
+		existing[lowered(name)] = true
+	}
+	for _, ddl := range slices.Backward(st.tables.definitions.later) {
+		moves := st.dialect.Moves(ddl.DDL)
+		for _, r := range slices.Backward(moves.Renames) {
+			existing[lowered(r.To)], existing[lowered(r.From)] = false, true
+		}
+		for _, name := range moves.Dropped {
+			existing[lowered(name)] = true
+		}
+	}
+	if err := st.tables.policy.CheckTables(func(name change.Name) bool { return existing[name] || existing[change.Name{Database: name.Database}] }); err != nil {
+		return refusal("%w", err)
+	}
+	return nil
+}
+
+// protectFiles is takeUpRules for an import, which has no earlier run but history.
+func (s *sequencer) protectFiles(cfg *FilesConfig) (err error) {
+	ts := &s.tables
+	policy, err := protect.New(cfg.Columns, s.filter.Shards)
+	if err != nil {
+		return err
+	}
+	if err := policy.Adopt(cfg.Protected, s.filter.Match); err != nil || !policy.Active() {
+		return err
+	}
+	ts.policy = policy
+	columns, end, err := ts.definitions.latestColumns()
+	if err != nil {
+		return err
+	}
+	if err := ts.foresee(policy.Rules(), columns, cfg.Files[0].start(), end); isUnreadable(err) {
+		return fmt.Errorf("column rules need the log searched for renamed columns, and that failed: %s. Import each unbroken run of sound files by itself, with --schema FILE if the server's log does not carry on from it", err.Error())
+	} else if err != nil {
+		return err
+	}
+	for _, r := range policy.Rules() {
+		if !r.Optional && !columns.Matches(r, s.filter.Shards) {
+			err = errors.Join(err, errors.New(columns.Unmatched(r, s.filter.Shards)))
+		}
+	}
+	if err != nil && cfg.Schema == "" && cfg.MySQL == nil {
+		return fmt.Errorf("%w\nOnly the tables that the files create are known. %s", err, ts.remedy)
+	}
+	return err
+}
+
+// latestColumns returns those of the server or of a dump from the end, and where the server's log ends.
+func (d *definitions) latestColumns() (columns protect.Inventory, end mysql.Position, err error) {
+	if d.logs.connect != nil {
+		server, err := d.logs.connect(d.logs.ctx)
+		if err != nil {
+			return nil, end, err
+		}
+		defer server.Close()
+		if columns, err = server.Columns(); err == nil {
+			end, err = server.End()
+		}
+		return columns, end, err
+	}
+	if columns = (protect.Inventory{}); d.atEnd != nil {
+		last, err := d.atEnd()
+		if err != nil {
+			return nil, end, err
+		}
+		takeStock(columns, last, slices.Collect(maps.Keys(maps.Collect(last.Tables()))))
+	}
+	return columns, end, nil
+}
+
+func takeStock(into protect.Inventory, c *catalog.Catalog, names []change.Name) {
+	for _, name := range names {
+		if t, err := c.Table(name); err == nil {
+			for _, column := range t.Columns {
+				into.Add(name, column.Name)
+			}
+		}
+	}
+}
