@@ -97,10 +97,11 @@ const (
 			shout VARCHAR(60) AS (UPPER(email)) VIRTUAL, FOREIGN KEY (p) REFERENCES parent (id) ON DELETE CASCADE);
 		CREATE TABLE visits (who VARCHAR(60), phone VARCHAR(30), n INT);
 		CREATE TABLE notes (id INT PRIMARY KEY, secret VARCHAR(60), other LONGTEXT);
+		CREATE TABLE tokens (token TEXT, PRIMARY KEY (token(20))); INSERT INTO tokens VALUES ('~prefix'), ('~prefixtoo');
 		CREATE TABLE counts (id INT PRIMARY KEY, n INT); INSERT INTO counts VALUES (1, 0);
 		INSERT INTO visits VALUES ('~snapshot0', '~keyless', 1), ('~snapshot0', '~keylesstoo', 1), (NULL, NULL, 2);
 		INSERT INTO notes VALUES (1, '~note', 'plain');`
-	protectedRules = "--hash-column @.users.email,@.USERS.doc,@.visits.who,@.notes.secret --mask-column @.users.card,@.*.phone,@.users.illness --drop-column @.users.pass*"
+	protectedRules = "--hash-column @.users.email,@.USERS.doc,@.visits.who,@.tokens.token,@.notes.secret --mask-column @.users.card,@.*.phone,@.users.illness --drop-column @.users.pass*"
 
 	// protectedWrites can be run twice.
 	protectedWrites = `
@@ -122,6 +123,7 @@ const (
 		ALTER TABLE visits ALTER phone SET DEFAULT '~default', ADD CHECK (phone != '~check'), COMMENT '~remark';
 		ALTER TABLE counts ADD phone VARCHAR(30) NOT NULL DEFAULT '~fill';
 		SET sql_mode = 'NO_BACKSLASH_ESCAPES'; ALTER TABLE counts COMMENT 'a\', MODIFY phone VARCHAR(31) NOT NULL DEFAULT '~mode'; SET sql_mode = DEFAULT;
+		SET NAMES sjis; ALTER TABLE counts COMMENT '` + "\x95\x5c" + `', ALTER phone SET DEFAULT '~charset'; SET NAMES utf8mb4;
 		ALTER TABLE counts ALTER phone SET DEFAULT 0x7a713763616e617279;
 		CREATE TABLE parts (id INT, phone BIGINT) PARTITION BY LIST (phone) (PARTITION a VALUES IN (^3)); INSERT INTO parts VALUES (1, ^3);
 		ALTER TABLE notes RENAME COLUMN secret TO step; ALTER TABLE notes CHANGE step hidden VARCHAR(60);
@@ -150,7 +152,7 @@ const (
 )
 
 var protectedInTheEnd = []string{
-	"hashed users.email users.doc users.shout visits.who memos.hidden memos.initial memos.computed backup.email backup.name alike.whom",
+	"hashed users.email users.doc users.shout tokens.token visits.who memos.hidden memos.initial memos.computed backup.email backup.name alike.whom",
 	"masked users.card users.illness visits.mobile counts.phone parts.phone alike.phone",
 	"dropped users.password",
 }
@@ -325,6 +327,21 @@ func TestMatrixARenameThatCaptureDidNotSeeExposesNothing(t *testing.T) {
 		t.Errorf("%d rows were published masked, want 4", len(masked))
 	}
 	p.expectNoCanary(stop, gap, second.Log(), third.Log())
+}
+
+func TestAMaskedColumnCannotBecomeTheKey(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, sharedMySQL)
+	p.exec("CREATE TABLE t (id INT PRIMARY KEY, email VARCHAR(60) NOT NULL)")
+	first := p.capture(p.flags("--mask-column @.t.email")...)
+	p.plant("ALTER TABLE t DROP PRIMARY KEY, CHANGE email mail VARCHAR(60) PRIMARY KEY; INSERT INTO t VALUES (1, '~key')")
+	stop := p.expectStop(first, "the column mail is in the key", "--hash-column "+p.name+".t.mail")
+	p.ready(p.launchWith(keyed(hashKey), "capture", p.captureArgs(p.flags("--mask-column @.t.email --hash-column @.t.mail")...)...))
+	p.awaitCapture()
+	if !slices.ContainsFunc(p.published(), func(m published) bool { return strings.Contains(m.key, hashOf(hashKey, canary+"key")) }) {
+		t.Error("no record has the hash in its key")
+	}
+	p.expectNoCanary(stop)
 }
 
 func TestASharedRuleNeedMatchInOnlyOneSource(t *testing.T) {

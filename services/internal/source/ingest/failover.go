@@ -156,6 +156,9 @@ func (s *sequencer) checkOrder(e *binlog.Event) error {
 	}
 	s.giveUpUnfinished()
 	s.forgetTables()
+	if err := s.checkAfterGap(); err != nil {
+		return err
+	}
 	return s.addNotice(e, change.Gap, change.Name{}, "an operator accepted a gap: "+cause.Error())
 }
 

@@ -74,3 +74,39 @@ func (all shadows) withoutValues(policy *protect.Policy) shadows {
 	}
 	return all
 }
+
+// checkAfterGap fails if a protected table may have been renamed in what was los.
+func (s *sequencer) checkAfterGap() error {
+	if !s.tables.policy.Active() {
+		return nil
+	}
+	server, err := s.logs.connect(s.logs.ctx)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	names, err := server.Tables()
+	if err == nil {
+		err = s.scanToEnd(server)
+	}
+	if err != nil {
+		return err
+	}
+	existing := map[change.Name]bool{}
+	for _, name := range names {
+		existing[lowered(name)] = true
+	}
+	for _, ddl := range slices.Backward(s.tables.definitions.later) {
+		moves := s.dialect.Moves(ddl.DDL)
+		for _, r := range slices.Backward(moves.Renames) {
+			existing[lowered(r.To)], existing[lowered(r.From)] = false, true
+		}
+		for _, name := range moves.Dropped {
+			existing[lowered(name)] = true
+		}
+	}
+	if err := s.tables.policy.CheckTables(func(name change.Name) bool { return existing[name] || existing[change.Name{Database: name.Database}] }); err != nil {
+		return refusal("%w", err)
+	}
+	return nil
+}

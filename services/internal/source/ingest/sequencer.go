@@ -121,6 +121,9 @@ func (s *sequencer) run() error {
 	s.now, s.moved = time.Now(), true
 	s.begin(s.sink.Empty())
 	if s.gap != nil {
+		if err := s.checkAfterGap(); err != nil {
+			return err
+		}
 		s.announceGap(*s.gap)
 		s.gap = nil
 	}

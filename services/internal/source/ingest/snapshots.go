@@ -8,6 +8,7 @@ import (
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/control"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/protect"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/snapshot"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/statement"
@@ -102,7 +103,7 @@ func (st *stream) openSnapshots(from State) error {
 	// Listed only now, so that a table which is missing is created later in the log.
 	names, err := st.source.readableTables()
 	if err == nil && cp.GetEpoch() == st.epoch {
-		err = st.scanToEnd()
+		err = st.scanToEnd(st.source.server)
 	}
 	for _, name := range names {
 		if st.filter.Match(name) && wanted(name) {
@@ -121,10 +122,10 @@ func (st *stream) newSince(earlier change.Filter) func(change.Name) bool {
 	}
 }
 
-func (st *stream) scanToEnd() error {
-	end, err := st.source.server.End()
+func (s *sequencer) scanToEnd(server *mysql.Server) error {
+	end, err := server.End()
 	if err == nil {
-		err = st.tables.definitions.scanAhead(st.done.place, end)
+		err = s.tables.definitions.scanAhead(s.done.place, end)
 	}
 	if isUnreadable(err) {
 		return nil // the stream will come to that place itself

@@ -48,9 +48,6 @@ func (s *Source) Stream(ctx context.Context, from State, sink Sink) error {
 		group.Go(func() error { return sendProbes(ctx, s.server, primary, reached, probes) })
 		group.Go(func() error { return s.watch(ctx) })
 		for {
-			if err := st.checkAfterGap(); err != nil {
-				return err
-			}
 			if err := st.getPast(st.run()); err != nil {
 				return err
 			}

@@ -3,8 +3,8 @@ package protect
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 )
@@ -20,7 +20,7 @@ func (p *Policy) Adopt(definitions []*change.Table, selected func(change.Name) b
 	var keyIDs []string
 	for _, def := range definitions {
 		for name, protection := range def.Protections() {
-			if !selected(def.Shard) || slices.ContainsFunc(p.lifted, func(l Pattern) bool { return (l.table(def.Name) || l.table(def.Shard)) && l.column.MatchString(name) }) {
+			if !selected(def.Shard) || slices.ContainsFunc(p.lifted, func(l Pattern) bool { return (l.table(def.Name) || l.table(def.Shard)) && l.column(name) }) {
 				continue
 			}
 			at := slices.IndexFunc(def.Columns, func(c change.Column) bool { return c.Name == name })
@@ -34,7 +34,8 @@ func (p *Policy) Adopt(definitions []*change.Table, selected func(change.Name) b
 			if adopted[c] == nil {
 				names := map[change.Name]bool{lowered(def.Name): true}
 				matches := func(n change.Name) bool { return names[lowered(n)] }
-				adopted[c], tables[c] = &Rule{Optional: true, Pattern: Pattern{spell(def.Name, name), matches, regexp.MustCompile("(?i)^" + regexp.QuoteMeta(name) + "$"), exactName}}, names
+				named := func(other string) bool { return strings.EqualFold(other, name) }
+				adopted[c], tables[c] = &Rule{Optional: true, Pattern: Pattern{spell(def.Name, name), matches, named, exactName}}, names
 			}
 			// Where the rule has changed over time, hashing is the one that suits any column.
 			if tables[c][lowered(def.Shard)] = true; adopted[c].Protection == "" || strength[protection] < strength[adopted[c].Protection] {

@@ -38,7 +38,7 @@ func (in Inventory) AddFormer(later []statement.Moves) {
 // Matches reports whether a rule names any of the columns.
 func (in Inventory) Matches(r *Rule, shards change.Shards) bool {
 	for table, columns := range in {
-		if r.namesTable(table, shards) && slices.ContainsFunc(columns, r.column.MatchString) {
+		if r.namesTable(table, shards) && slices.ContainsFunc(columns, r.column) {
 			return true
 		}
 	}
@@ -58,7 +58,7 @@ func (in Inventory) Unmatched(r *Rule, shards change.Shards) string {
 			}
 			for i := 0; i < len(columns) && tableDistance <= farthest; i++ {
 				distance := tableDistance
-				if !r.column.MatchString(columns[i]) {
+				if !r.column(columns[i]) {
 					distance += levenshtein.ComputeDistance(parts[2], strings.ToLower(columns[i]))
 				}
 				if text := spell(name, columns[i]); distance < nearest || distance == nearest && text < best {

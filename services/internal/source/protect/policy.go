@@ -104,9 +104,9 @@ type claim struct {
 
 func (c claim) covers(column string) bool {
 	if c.only != "" {
-		return strings.EqualFold(c.only, column)
+		return c.only == strings.ToLower(column)
 	}
-	return c.column.MatchString(column)
+	return c.column(column)
 }
 
 // rank puts first the rule that is most exact, then one that names the column as

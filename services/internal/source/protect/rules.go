@@ -48,7 +48,7 @@ func (r *Rule) String() string { return flagOf[r.Protection] + " " + r.text }
 type Pattern struct {
 	text   string
 	table  func(change.Name) bool
-	column *regexp.Regexp
+	column func(string) bool
 	// exactness is zero if the column's part has a wildcard.
 	exactness int
 }
@@ -62,7 +62,8 @@ var wildcards = strings.NewReplacer(`\*`, ".*", `\?`, ".")
 
 // ParsePattern reads database.table.column, where * stands for any run of characters and ? for any one.
 func ParsePattern(text string) (Pattern, error) {
-	parts := strings.Split(text, ".")
+	// Folding alone would not do, as it differs from lower case for letters such as İ.
+	parts := strings.Split(strings.ToLower(text), ".")
 	if len(parts) != 3 || slices.Contains(parts, "") || !utf8.ValidString(text) {
 		return Pattern{}, fmt.Errorf("%.200q must be database.table.column, as in shop.users.email or 'shop.*.card_*', with ? for a dot in a name", text)
 	}
@@ -74,7 +75,11 @@ func ParsePattern(text string) (Pattern, error) {
 		return Pattern{}, fmt.Errorf("%.200q must have plain names with the wildcards * and ?: put commas between patterns, and ? for a space or a symbol in a name", text)
 	}
 	column, err := regexp.Compile("(?si)^" + wildcards.Replace(regexp.QuoteMeta(parts[2])) + "$")
-	p := Pattern{text: text, table: table.Match, column: column}
+	p := Pattern{
+		text:   text,
+		table:  func(name change.Name) bool { return table.Match(lowered(name)) },
+		column: func(name string) bool { return column.MatchString(strings.ToLower(name)) },
+	}
 	if !strings.ContainsAny(text, "*?") {
 		p.exactness = exactName
 	} else if !strings.ContainsAny(parts[2], "*?") {

@@ -47,7 +47,7 @@ func without(all, some []string) []string {
 func (p *Policy) unexplained(table change.Name, last *memory, protected []string) []string {
 	rules := p.For(table)
 	lost := slices.DeleteFunc(without(last.Protected, slices.Concat(protected, last.Departed)), func(column string) bool {
-		return rules.Of(column) == "" || slices.ContainsFunc(p.gone, func(g Pattern) bool { return g.namesTable(table, p.shards) && g.column.MatchString(column) })
+		return rules.Of(column) == "" || slices.ContainsFunc(p.gone, func(g Pattern) bool { return g.namesTable(table, p.shards) && g.column(column) })
 	})
 	// A rule that was added for a new column says where one of them went.
 	if len(without(protected, slices.Concat(last.Protected, last.Clear))) >= len(lost)+len(last.Departed) {

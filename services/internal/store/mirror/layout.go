@@ -143,6 +143,8 @@ func (t *tableState) storedColumns(ids []uint64) map[string]change.Column {
 type group struct {
 	layout uint64
 	shards []*shard
+	// newest, if set, is the last layout before that one in which rows were written.
+	newest uint64
 }
 
 // groupBy leaves out the shards for which layoutOf gives zero.
@@ -193,7 +195,7 @@ func (t *tableState) present() []group {
 		return 0
 	})
 	if groups == nil && last != nil {
-		return []group{{last.layout(), []*shard{last}}}
+		return []group{{layout: last.layout(), shards: []*shard{last}}}
 	}
 	return groups
 }

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -140,7 +141,7 @@ func (c *choice) sql(groups []group) string {
 func (t *tableState) eachReading(groups []group, column change.Column, visit func(group int, written uint64, r reading)) {
 	for n, g := range groups {
 		i := t.Layouts[g.layout].index(column.Name)
-		for _, written := range t.lineage(g.layout) {
+		for _, written := range t.lineage(cmp.Or(g.newest, g.layout)) {
 			if i < 0 {
 				visit(n, written, reading{text: nullText, column: column, keyPart: -1, mayBeNull: true})
 			} else {

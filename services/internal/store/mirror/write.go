@@ -138,7 +138,7 @@ func (t *tableState) closeSQL(storage string, shards []*shard, at moment) string
 // takeSQL writes the log for a new shard's first rows, which are those that another
 // had when it ended, as they read in the layout `through` of its table.
 func (t *tableState) takeSQL(storage string, s *shard, at moment, from Table, old *shard, through uint64) string {
-	texts := from.state.textsOf(group{through, []*shard{old}})
+	texts := from.state.textsOf(group{layout: through, shards: []*shard{old}, newest: old.layout()})
 	rows := fmt.Sprintf("SELECT toUInt64(%d) AS shard, key, twin, partial, copies, tuple(%s) AS texts FROM %s FINAL WHERE sign = -1 AND epoch = %d AND place = %d AND origin > %s AND %s",
 		s.ID, strings.Join(texts, ", "), from.Storage(), old.End.Epoch, old.End.GSN, old.goneUpTo(at.Time).sql(), among([]*shard{old}))
 	if t.Layouts[s.layout()].keyless() {
