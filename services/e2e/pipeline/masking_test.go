@@ -18,6 +18,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/services/e2e/oracle"
 	"github.com/tidemark-cdc/tidemark/services/e2e/testbed"
 	"github.com/tidemark-cdc/tidemark/services/internal/proof/verify"
+	"github.com/tidemark-cdc/tidemark/services/internal/store/mirror"
 )
 
 const hashKey = "0123456789abcdef-the-first-key"
@@ -66,8 +67,16 @@ func (p *pipe) expectProtected(key string, protections ...string) {
 		}
 	}
 	store := p.mirrorStore()
+	whole := func(t mirror.Table) error {
+		// A snapshot may have looked for a table that was renamed meanwhile.
+		if _, exists := want[t.Name.Table]; !exists {
+			return nil
+		}
+		return isWhole(t)
+	}
 	eventually(p.t, func() error {
-		if diff := oracle.Diff(want, p.mirroredRows(store, p.awaitMirrors(store, isWhole), p.name)); diff != "" {
+		tables := slices.DeleteFunc(p.awaitMirrors(store, whole), func(t mirror.Table) bool { return isWhole(t) != nil })
+		if diff := oracle.Diff(want, p.mirroredRows(store, tables, p.name)); diff != "" {
 			return fmt.Errorf("the mirrors differ:\n%.3000s", diff)
 		}
 		return nil
