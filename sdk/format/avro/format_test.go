@@ -21,7 +21,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	time.Local = time.UTC //nolint:reassign // hamba gives a local timestamp in this zone
+	time.Local = time.UTC // hamba gives a local timestamp in this zone
 	os.Exit(m.Run())
 }
 
@@ -215,7 +215,7 @@ func TestAChangeCostsNoAllocation(t *testing.T) {
 	in, encoder, decoder := formattest.Input(typed(t)), avro.NewEncoder(singleObject), new(avro.Decoder)
 	into, m := new(format.Changes), &format.Message{Table: in.Change.Table}
 	allocations := testing.AllocsPerRun(100, func() {
-		records, err := encoder.Encode(context.Background(), in) //nolint:usetesting // t.Context may allocate
+		records, err := encoder.Encode(t.Context(), in)
 		if err == nil {
 			m.Value = records[0].Value
 			_, err = decoder.Read(into, m)
