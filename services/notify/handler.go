@@ -8,7 +8,9 @@ import (
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/sdk/consumer"
+	"github.com/tidemark-cdc/tidemark/sdk/topic"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/subscription"
 	"github.com/tidemark-cdc/tidemark/services/notify/filter"
 )
 
@@ -40,7 +42,7 @@ func newSelector(s *Subscription) selector {
 	return selector{Subscription: s, bound: map[*change.Table]*filter.Bound{}}
 }
 
-func (s *selector) add(c *change.Change) (taken bool, err error) {
+func (s *selector) add(c *change.Change) error {
 	bound, known := s.bound[c.Table]
 	if !known {
 		if s.Terms.Takes(c.Table.Name) {
@@ -54,10 +56,10 @@ func (s *selector) add(c *change.Change) (taken bool, err error) {
 		}
 	}
 	if bound == nil {
-		return false, nil
+		return nil
 	}
-	if taken, err = bound.Takes(c); !taken {
-		return false, err
+	if taken, err := bound.Takes(c); !taken {
+		return err
 	}
 	// The SQL that made a row can hold the values of rows that the filter keeps back.
 	shown := *c
@@ -67,32 +69,29 @@ func (s *selector) add(c *change.Change) (taken bool, err error) {
 	start := len(s.text)
 	s.text = shown.AppendJSON(s.text)
 	s.items = append(s.items, item{c.ID, c.Time, c.Table.Name, s.text[start:]})
-	return true, nil
+	return nil
 }
 
 // handler is a consumer.Handler. It fills one batch while the courier delivers the one before.
 type handler struct {
 	selector
-	courier    *courier
-	checkTerms func(context.Context) error
+	courier *courier
+	current func(context.Context) (*subscription.State, error)
 
-	skipped  bool
 	rejected []*tidemarkv1.DeadLetter
 	// The memory of the batch before, which is free at the next Seal.
 	spareItems []item
 	spareText  []byte
 }
 
-func newHandler(c *courier, checkTerms func(context.Context) error) *handler {
-	return &handler{selector: newSelector(c.Subscription), courier: c, checkTerms: checkTerms}
+func newHandler(c *courier, current func(context.Context) (*subscription.State, error)) *handler {
+	return &handler{selector: newSelector(c.Subscription), courier: c, current: current}
 }
 
 func (h *handler) Change(c *change.Change) error {
-	taken, err := h.add(c)
-	if err != nil {
+	if err := h.add(c); err != nil {
 		return run.StopError{Cause: err}
 	}
-	h.skipped = h.skipped || !taken
 	return nil
 }
 
@@ -102,19 +101,19 @@ func (h *handler) Reject(r *consumer.Rejection) error {
 }
 
 func (h *handler) Seal() func(context.Context) error {
-	items, text, rejected, skipped := h.items, h.text, h.rejected, h.skipped
+	items, text, rejected := h.items, h.text, h.rejected
 	clear(h.spareItems)
-	h.items, h.text, h.rejected, h.skipped = h.spareItems[:0], h.spareText[:0], nil, false
+	h.items, h.text, h.rejected = h.spareItems[:0], h.spareText[:0], nil
 	if h.spareItems, h.spareText = items, text; cap(text) > keptBytes {
 		h.spareItems, h.spareText = nil, nil
 	}
 	return func(ctx context.Context) error {
 		// Newer terms may want what ours have skipped, and are promised all that is read after them.
-		if skipped {
-			if err := h.checkTerms(ctx); err != nil {
-				return err
-			}
+		state, err := h.current(ctx)
+		if err != nil {
+			return err
 		}
+		items := withoutBuried(items, state)
 		// What was read together goes back into commit order, across partitions.
 		slices.SortFunc(items, func(a, b item) int {
 			if a.Source != b.Source || a.Epoch != b.Epoch {
@@ -124,4 +123,17 @@ func (h *handler) Seal() func(context.Context) error {
 		})
 		return h.courier.deliverAll(ctx, items, rejected)
 	}
+}
+
+// withoutBuried spares the receiver, after a crash or a rebalance, the long search
+// for a change that is a dead letter already.
+func withoutBuried(items []item, state *subscription.State) []item {
+	if len(state.Letters) == 0 {
+		return items
+	}
+	var id []byte
+	return slices.DeleteFunc(items, func(it item) bool {
+		id = topic.AppendID(id[:0], it.ID)
+		return state.Letters[string(id)] != nil
+	})
 }

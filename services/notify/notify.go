@@ -5,7 +5,6 @@ package notify
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/consumer"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
+	"github.com/tidemark-cdc/tidemark/services/internal/platform/subscription"
 )
 
 const (
@@ -25,6 +25,11 @@ const (
 	// about how many are delivered again after a crash.
 	typicalChangeBytes = 1 << 10
 	batchesPerCommit   = 4
+	// rebalanceTime is how long an instance may take to finish what it has read. Were
+	// slow ones put out of the group, they could take turns at repeating each other.
+	rebalanceTime = 30 * time.Minute
+	// leaveTime ends an instance that is told to stop while it waits for such a one.
+	leaveTime = 20 * time.Second
 )
 
 // Service is the subscriptions of one process.
@@ -124,20 +129,21 @@ func (s *subscriber) consume(ctx context.Context) error {
 	s.log.Info("delivering to "+s.Receiver(), zap.String("group", group))
 	c := &courier{Subscription: s.Subscription, receiver: to, letters: s.letters, meters: s.meters, log: s.log, warnings: warnings, stopping: ctx}
 	defer c.recovered()
+	connected, disconnect := context.WithCancel(context.WithoutCancel(ctx))
+	defer disconnect()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(leaveTime, disconnect) })()
 	return consumer.Run(ctx, consumer.Config{
-		Connection: s.cfg.Kafka.Options(s.log), Namespace: s.cfg.Kafka.Namespace, Group: group,
+		Connection: append(s.cfg.Kafka.Options(s.log), kgo.RebalanceTimeout(rebalanceTime), kgo.WithContext(connected)), Namespace: s.cfg.Kafka.Namespace, Group: group,
 		BatchWait: s.BatchWait, BatchBytes: batchesPerCommit * min(s.BatchBytes, s.BatchSize*typicalChangeBytes),
 		OnTrouble: func(err error) { warnings.Warn("trouble with Kafka; trying again", zap.Error(err)) },
-	}, newHandler(c, s.checkTerms))
+	}, newHandler(c, s.current))
 }
 
-var errReplaced = errors.New("an instance with other tables or filters has started since, or the subscription was removed")
-
-// checkTerms fails unless this process's terms are still the subscription's.
-func (s *subscriber) checkTerms(ctx context.Context) error {
+// current returns the subscription's state, and fails unless its terms are still those of this process.
+func (s *subscriber) current(ctx context.Context) (*subscription.State, error) {
 	state, err := s.letters.read(ctx)
 	if err == nil && !state.Current().Same(s.Terms) {
-		return fmt.Errorf("%w; give all instances the same settings, and start this one again", errReplaced)
+		return nil, errors.New("an instance with other tables or filters has started since, or the subscription was removed; give all instances the same settings, and start this one again")
 	}
-	return err
+	return state, err
 }

@@ -133,7 +133,7 @@ func (o *Operator) recover(ctx context.Context, s *Subscription, letter *tidemar
 	err := consumer.Scan(ctx, connection, consumer.Range{Topic: r.GetTopic(), Partition: r.GetPartition(), Start: r.GetFirstOffset(), End: r.GetLastOffset() + 1}, func(record *kgo.Record) error {
 		changes, err := decoder.Decode(ctx, record)
 		for i := 0; i < len(changes) && err == nil; i++ {
-			_, err = selected.add(&changes[i])
+			err = selected.add(&changes[i])
 		}
 		found = true
 		return err

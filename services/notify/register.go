@@ -29,7 +29,8 @@ func (s *subscriber) register(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, kafkaTime)
 	defer cancel()
 	if s.registered {
-		return s.checkTerms(ctx)
+		_, err := s.current(ctx)
+		return err
 	}
 	if _, err := kafka.Ensure(ctx, s.client, s.cfg.topicOf(s.Subscription), s.log); err != nil {
 		return err
@@ -61,7 +62,7 @@ func (s *subscriber) nextTerms(ctx context.Context, state *subscription.State) (
 	terms = proto.CloneOf(s.Terms.Terms)
 	switch {
 	case len(state.Terms) == 0:
-		if terms.Start, err = s.findStart(ctx); err != nil || s.Earliest {
+		if terms.Start, err = s.findStart(ctx); err != nil || terms.GetStart().GetEarliest() {
 			terms.Since = control.Beginning
 			return terms, err
 		}
@@ -75,7 +76,12 @@ func (s *subscriber) nextTerms(ctx context.Context, state *subscription.State) (
 }
 
 func (s *subscriber) findStart(ctx context.Context) (*tidemarkv1.SubscriptionStart, error) {
-	admin, start := kadm.NewClient(s.client), &tidemarkv1.SubscriptionStart{Earliest: s.Earliest}
+	committed, err := s.committed(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// A group that has outlived its topic may have passed dead letters that are now lost.
+	admin, start := kadm.NewClient(s.client), &tidemarkv1.SubscriptionStart{Earliest: s.Earliest && len(committed) == 0}
 	topics, err := admin.ListTopics(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("list Kafka's topics: %w", err)
@@ -137,9 +143,9 @@ func (s *subscriber) seedOffsets(ctx context.Context, start *tidemarkv1.Subscrip
 	if err != nil {
 		return fmt.Errorf("list Kafka's topics: %w", err)
 	}
-	committed, err := admin.FetchOffsets(ctx, group)
-	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return fmt.Errorf("read the offsets of group %s: %w", group, err)
+	committed, err := s.committed(ctx)
+	if err != nil {
+		return err
 	}
 	var missing kadm.Offsets
 	for _, o := range start.GetOffsets() {
@@ -156,4 +162,13 @@ func (s *subscriber) seedOffsets(ctx context.Context, start *tidemarkv1.Subscrip
 		return fmt.Errorf("commit the first offsets of group %s: %w", group, err)
 	}
 	return nil
+}
+
+func (s *subscriber) committed(ctx context.Context) (kadm.OffsetResponses, error) {
+	group := s.cfg.Kafka.Namespace.NotifyGroup(s.Name)
+	committed, err := kadm.NewClient(s.client).FetchOffsets(ctx, group)
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, fmt.Errorf("read the offsets of group %s: %w", group, err)
+	}
+	return committed, nil
 }

@@ -13,11 +13,11 @@ import (
 
 func (r *checkReport) print(out io.Writer) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "Topics (capture creates them where it may; otherwise request them, with 3 replicas and min.insync.replicas=2)")
+	fmt.Fprintln(w, "Topics (capture and notify create them where they may; otherwise request them, with 3 replicas and min.insync.replicas=2)")
 	for _, spec := range r.Topics {
 		fmt.Fprintf(w, "  %s\tpartitions=%d\t%s\n", spec.Name, spec.Partitions, strings.Join(spec.SettingsText(), " "))
 	}
-	fmt.Fprintln(w, "\nACLs (Create is needed only if capture is to create topics)")
+	fmt.Fprintln(w, "\nACLs (Create is needed only if a service is to create its topics)")
 	for _, acl := range r.ACLs {
 		fmt.Fprintf(w, "  %s\t%s\t%s\t%s\t%s\n", acl.Service, acl.Resource, acl.Pattern, acl.Name, strings.Join(acl.Operations, ", "))
 	}

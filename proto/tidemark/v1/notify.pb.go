@@ -108,7 +108,8 @@ func (x *Terms) GetStart() *SubscriptionStart {
 // list came later, and is read from offset 0.
 type SubscriptionStart struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Set if the offsets were the partitions' first, and not their ends.
+	// Set if it has read every partition from these offsets, which were the first. Its
+	// period then reaches back to the oldest record.
 	Earliest      bool           `protobuf:"varint,1,opt,name=earliest,proto3" json:"earliest,omitempty"`
 	Offsets       []*StartOffset `protobuf:"bytes,2,rep,name=offsets,proto3" json:"offsets,omitempty"`
 	unknownFields protoimpl.UnknownFields

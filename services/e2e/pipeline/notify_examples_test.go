@@ -43,7 +43,7 @@ subscriptions:
   - name: worker
     command: [python3, -B, %q, %q]
 `, p.mysql.SourceURL(), p.name, address, newSecret, examples+"/worker.py", dir+"/worker.db"), 0o600))
-	settings, env := []string{"--config", dir + "/tidemark.yaml", "--data-dir", dir}, []string{"SECRETS=" + newSecret + " " + oldSecret}
+	settings, env := []string{"--config", dir + "/tidemark.yaml", "--data-dir", dir}, []string{"SECRETS=" + newSecret + " " + oldSecret, "PATH=" + os.Getenv("PATH")}
 	command := func(args ...string) string {
 		t.Helper()
 		out, code := runCommand(t, env, args...)
@@ -56,7 +56,7 @@ subscriptions:
 	up := p.ready(p.launchWith(env, "up", append(settings, "--clickhouse", p.clickhouse.URL(p.name))...))
 	expectPhrases(t, command(append(settings, "check")...), "Subscription worker", "cdc-dead-letters.webhook", "cdc-notify.worker")
 	p.exec(`UPDATE t SET v = CONCAT('"é', CHAR(10), CHAR(92)) WHERE id = 1; UPDATE t SET id = 9, v = NULL WHERE id = 2; DELETE FROM t WHERE id = 3;
-		TRUNCATE emptied; INSERT INTO emptied VALUES (2, REPEAT('x', 3000000))`)
+		TRUNCATE emptied; ALTER TABLE emptied MODIFY v LONGTEXT; INSERT INTO emptied VALUES (2, REPEAT('x', 3000000))`)
 	for _, name := range []string{"webhook", "worker"} {
 		command("ready", p.name+".*", "--stage", "notify:"+name, "--until", "now", "--wait", "80s", "--data-dir", dir)
 		must(t, p.rowsDiffer(rowsInSQLite(t, filepath.Join(dir, name+".db"))))

@@ -190,8 +190,17 @@ func TestASubscriptionIsReadyOnlyForWhatItHasTaken(t *testing.T) {
 	in.expectKeys("other", "7 9")
 
 	expectPhrases(t, p.notifyCommand(1, wide, "remove", "all"), "it is running")
+	j.await("ready", "t", time.Now().Add(2*time.Second), "&stage=capture") // so that the delay is for good
 	eventually(t, func() error { return hasPhrase(j.command(0, "incidents"), "delay in notify:s") })
 	p.notifyCommand(0, wide, "remove", "s")
 	eventually(t, func() error { return hasPhrase(j.command(0, "incidents", "--all"), "the subscription was removed") })
 	j.awaitReason("needs_operator", "t", until, stage, "no subscription named s")
+
+	// Dead letters would be lost with the topic, so nothing earlier is vouched for.
+	must(t, first.Stop())
+	_, err := p.admin().DeleteTopic(t.Context(), p.namespace.DeadLetters("all"))
+	must(t, err)
+	j.awaitReason("needs_operator", "t", until, "&stage=notify:all", "no subscription named all")
+	p.notify(narrow)
+	j.awaitReason("never", "t", until, "&stage=notify:all", "only since")
 }
