@@ -114,13 +114,13 @@ func (h *handler) Seal() func(context.Context) error {
 			return err
 		}
 		items := withoutBuried(items, state)
-		// What was read together goes back into commit order, across partitions.
-		slices.SortFunc(items, func(a, b item) int {
-			if a.Source != b.Source || a.Epoch != b.Epoch {
-				return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Epoch, b.Epoch))
-			}
-			return cmp.Compare(a.GSN, b.GSN)
-		})
+		// A trickle goes back into commit order, across partitions. A backlog is read in
+		// long runs from one partition, so sorting it would cost much and mend little.
+		if len(items) <= h.BatchSize {
+			slices.SortFunc(items, func(a, b item) int {
+				return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Epoch, b.Epoch), cmp.Compare(a.GSN, b.GSN))
+			})
+		}
 		return h.courier.deliverAll(ctx, items, rejected)
 	}
 }

@@ -63,6 +63,14 @@ subscriptions:
 	}
 	expectPhrases(t, up.Log(), "401 Unauthorized")
 
+	// One more joins by flags alone, and gets nothing from before its start.
+	p.notify([]string{"--data-dir", dir, "--notify-command", "python3 -B " + examples + "/worker.py " + dir + "/late.db", "--notify-where", "id > 1"})
+	p.exec("UPDATE t SET v = 'late'")
+	command("ready", p.name+".t", "--stage", "notify:main", "--until", "now", "--wait", "80s", "--data-dir", dir)
+	if late := rowsInSQLite(t, dir+"/late.db"); fmt.Sprint(late) != `map[t:[{"id"="9" "v"="late"}]]` {
+		t.Errorf("the late subscription has %v", late)
+	}
+
 	p.exec("CREATE TABLE keyless (v INT); INSERT INTO keyless VALUES (1)")
 	for name, reason := range map[string]string{"webhook": "422", "worker": "needs a primary key"} {
 		eventually(t, func() error { return hasPhrase(command("notify", "dead-letters", name, "--data-dir", dir), reason) })
