@@ -50,8 +50,14 @@ func (c *Column) Append(dst []byte, row *change.Row, index int) []byte {
 			return jsontext.AppendUint(dst, number)
 		}
 	case change.Float, change.Double:
+		if isPlainInJava(text) {
+			if dst = append(dst, text...); bytes.IndexByte(text, '.') < 0 {
+				dst = append(dst, ".0"...)
+			}
+			return dst
+		}
 		if number, ok := c.parseFloat(text); ok {
-			return appendJavaFloat(dst, number, c.width())
+			return appendScientific(dst, number, c.width())
 		}
 	case change.Decimal:
 		text = c.withoutZeroGroup(text)
@@ -79,7 +85,9 @@ func (c *Column) AppendCanonical(dst, text []byte) []byte {
 			}
 		}
 	case change.Float, change.Double:
-		if number, ok := c.parseFloat(text); ok {
+		if isPlainInJava(text) {
+			text = bytes.TrimSuffix(text, []byte(".0"))
+		} else if number, ok := c.parseFloat(text); ok {
 			dst, _ = value.AppendFloat(dst, number, c.width())
 			return dst
 		}
@@ -126,7 +134,7 @@ func (c *Column) width() int {
 
 func (c *Column) parseFloat(text []byte) (float64, bool) {
 	number, err := strconv.ParseFloat(string(text), c.width())
-	return number, err == nil && !math.IsNaN(number) && !math.IsInf(number, 0)
+	return number, err == nil && number != 0 && !math.IsNaN(number) && !math.IsInf(number, 0)
 }
 
 func exactOf(row *change.Row, column int) string {

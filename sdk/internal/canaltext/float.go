@@ -9,15 +9,21 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/value"
 )
 
-// appendJavaFloat appends a finite number of 32 or 64 bits as Java's toString does.
-func appendJavaFloat(dst []byte, number float64, width int) []byte {
-	if size := math.Abs(number); size == 0 || size >= 1e-3 && size < 1e7 {
-		start := len(dst)
-		if dst = strconv.AppendFloat(dst, number, 'f', -1, width); bytes.IndexByte(dst[start:], '.') < 0 {
-			dst = append(dst, ".0"...)
+// isPlainInJava reports whether a text is of zero, or of a size from 0.001 up to ten
+// million, which Java prints in the same digits without an exponent.
+func isPlainInJava(text []byte) bool {
+	size := bytes.TrimPrefix(text, []byte{'-'})
+	whole, _, _ := bytes.Cut(size, []byte{'.'})
+	for _, b := range size {
+		if b-'0' > 9 && b != '.' {
+			return false
 		}
-		return dst
 	}
+	return len(whole) > 0 && len(whole) <= len("9999999") && !bytes.HasPrefix(size, []byte("0.000"))
+}
+
+// appendScientific appends any other number of 32 or 64 bits as Java's toString does.
+func appendScientific(dst []byte, number float64, width int) []byte {
 	if number < 0 {
 		dst, number = append(dst, '-'), -number
 	}
