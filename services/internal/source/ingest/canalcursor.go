@@ -58,7 +58,7 @@ func parseCanalCursor(text []byte) (earliest *canalCursor, err error) {
 	for _, member := range cursorMember.FindAllIndex(text, -1) {
 		c := new(canalCursor)
 		if err := json.NewDecoder(bytes.NewReader(text[member[1]:])).Decode(c); err != nil {
-			return nil, fmt.Errorf("the cursor is damaged (%w): copy it again, or take the last one in Canal's meta.log", err)
+			return nil, fmt.Errorf("the cursor is damaged (%w): copy it again, or take the last one in Canal's meta.log as docs/canal.md shows", err)
 		}
 		if c.File == "" || c.Offset == 0 || c.Timestamp == 0 {
 			return nil, errors.New(`the cursor lacks one of "journalName", "position" and "timestamp": give it whole, as Canal wrote it`)
@@ -68,7 +68,7 @@ func parseCanalCursor(text []byte) (earliest *canalCursor, err error) {
 		}
 	}
 	if earliest == nil {
-		return nil, errors.New(`it has no cursor, which Canal writes as "postion":{...} once it has delivered something: give Canal's meta.dat, or its cursor in ZooKeeper`)
+		return nil, errors.New(`it has no cursor, which Canal writes as "postion":{...} once it has delivered something: give Canal's meta.dat, its cursor in ZooKeeper, or the last one in its meta.log as docs/canal.md shows`)
 	}
 	return earliest, nil
 }

@@ -15,7 +15,7 @@ func (st *stream) beginAtCanal(given string, files []mysql.File, end mysql.Posit
 	if err != nil {
 		return run.Stopf("start is canal:%.200s, and %s", given, err.Error())
 	}
-	from, absence := startOf(cursor.File), "the server's file of that name has no such event"
+	from, absence := startOf(cursor.File), "the server's file of that name has no such event with the cursor's timestamp and serverId"
 	if copied := slices.IndexFunc(st.logs.copies, func(h FileHead) bool { return h.Name == cursor.File }); copied >= 0 && !hasFile(files, cursor.File) {
 		from = st.logs.copies[copied].start()
 	}
