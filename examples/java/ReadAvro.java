@@ -1,6 +1,9 @@
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.fasterxml.jackson.databind.ObjectMapper;
+import java.io.BufferedOutputStream;
+import java.io.FileDescriptor;
+import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.PrintStream;
 import java.math.BigDecimal;
@@ -37,12 +40,14 @@ public class ReadAvro {
       + " [--schemas=cdc-schemas] [--registry=http://localhost:8081] [--exit-at-end]";
   static final Set<String> WHOLE_ROWS = Set.of("INSERT", "UPDATE", "DELETE", "SNAPSHOT");
   static final ObjectMapper JSON = new ObjectMapper();
-  static final PrintStream OUT = new PrintStream(System.out, true, UTF_8);
+  static final PrintStream OUT = new PrintStream(new BufferedOutputStream(new FileOutputStream(FileDescriptor.out)), false, UTF_8);
 
   public static void main(String[] args) throws IOException {
+    System.setProperty("org.slf4j.simpleLogger.defaultLogLevel", "warn");
     Map<String, String> options = options(args);
     Map<String, Object> group = Map.of("group.id", options.get("--group"), "auto.offset.reset", "earliest");
-    try (var consumer = consumer(options.get("--kafka"), group);
+    try (OUT;
+        var consumer = consumer(options.get("--kafka"), group);
         var decoder = new Decoder(options.get("--kafka"), options.get("--schemas"), options.get("--registry"))) {
       consumer.subscribe(List.of(options.get("--topic").split(",")));
       while (options.get("--exit-at-end") == null || !atEnd(consumer)) {
@@ -55,6 +60,9 @@ public class ReadAvro {
           if (options.get("--table") == null || table.equals(options.get("--table"))) {
             print(header(record, "tidemark.id"), table, change);
           }
+        }
+        if (OUT.checkError()) { // which flushes
+          throw new IOException("cannot write to standard output");
         }
         consumer.commitSync();
       }

@@ -19,11 +19,11 @@ import (
 
 // column is what MySQL says of one.
 type column struct {
-	name, dataType     string
-	precision, scale   int
-	size               int // of a BINARY
-	unsigned, nullable bool
-	labels             []string
+	name, dataType   string
+	precision, scale int
+	size             int // of a BINARY
+	unsigned         bool
+	labels           []string
 }
 
 // database is MySQL's own account of one.
@@ -39,7 +39,7 @@ func selectDatabase(ctx context.Context, name string) (*database, error) {
 	d := &database{name: name, columns: map[string][]column{}}
 	var table, fullType string
 	var c column
-	err := oracle.Query(ctx, mysql.DB, []any{&table, &c.name, &c.dataType, &fullType, &c.precision, &c.scale, &c.size, &c.nullable}, func() error {
+	err := oracle.Query(ctx, mysql.DB, []any{&table, &c.name, &c.dataType, &fullType, &c.precision, &c.scale, &c.size}, func() error {
 		c.unsigned, c.labels = strings.Contains(fullType, " unsigned"), nil
 		for _, label := range quotedLabel.FindAllStringSubmatch(fullType, -1) {
 			c.labels = append(c.labels, strings.ReplaceAll(label[1], "''", "'"))
@@ -47,7 +47,7 @@ func selectDatabase(ctx context.Context, name string) (*database, error) {
 		d.columns[table] = append(d.columns[table], c)
 		return nil
 	}, `SELECT table_name, column_name, data_type, column_type, IFNULL(numeric_precision, 0), COALESCE(numeric_scale, datetime_precision, 0),
-			IFNULL(character_octet_length, 0), is_nullable = 'YES'
+			IFNULL(character_octet_length, 0)
 		FROM information_schema.columns JOIN information_schema.tables USING (table_schema, table_name)
 		WHERE table_schema = ? AND table_type = 'BASE TABLE' ORDER BY ordinal_position`, name)
 	if err == nil {
@@ -79,10 +79,10 @@ type cells map[string]*cell
 type cell string
 
 func (c *cell) UnmarshalJSON(text []byte) error {
-	if text[0] == '"' {
+	if bytes.IndexByte(text, '\\') >= 0 && text[0] == '"' {
 		return json.Unmarshal(text, (*string)(c))
 	}
-	*c = cell(text)
+	*c = cell(bytes.Trim(text, `"`))
 	return nil
 }
 
@@ -119,7 +119,15 @@ func (d *database) compare(changes []seen, spoken dialect) error {
 			return fmt.Errorf("change %s: %w", s.ID, err)
 		}
 	}
-	if diff := oracle.Diff(d.expected(spoken), replay.Tables()); diff != "" {
+	// Taking SELECT's rows away costs a quarter of what oracle.Diff would.
+	for table, rows := range d.rows {
+		for _, row := range rows {
+			if err := replay.Apply(table, spoken.heldOf(row, d.columns[table]), nil); err != nil {
+				return fmt.Errorf("a row of SELECT's is missing: %w", err)
+			}
+		}
+	}
+	if diff := oracle.Diff(nil, replay.Tables()); diff != "" {
 		return errors.New(diff)
 	}
 	return nil
@@ -135,24 +143,15 @@ func (c cells) row(readings map[string]func(string) string) oracle.Row {
 	return row
 }
 
-// expected is SELECT's rows, less what the format is known not to hold.
-func (d *database) expected(spoken dialect) map[string][]oracle.Row {
-	if spoken.held == nil {
-		return d.rows
-	}
-	tables := map[string][]oracle.Row{}
-	for table, rows := range d.rows {
-		for _, row := range rows {
+// heldOf returns a row of SELECT's, with NULL for what the format is known not to hold.
+func (d dialect) heldOf(row oracle.Row, columns []column) oracle.Row {
+	for _, c := range columns {
+		if d.loses != nil && row[c.name] != nil && d.loses(c, *row[c.name]) {
 			row = maps.Clone(row)
-			for _, c := range d.columns[table] {
-				if row[c.name] != nil {
-					row[c.name] = spoken.held(c, row[c.name])
-				}
-			}
-			tables[table] = append(tables[table], row)
+			row[c.name] = nil
 		}
 	}
-	return tables
+	return row
 }
 
 // expect fails unless a client read the database correctly. On the value cases it
@@ -183,6 +182,7 @@ var damages = []struct {
 	instead func(seen) []seen
 }{
 	{"a lost delete", func(s seen) bool { return s.Table == "keyless" && s.After == nil }, func(seen) []seen { return nil }},
+	{"a lost insert", inserted("logged_wide_bit", "2"), func(seen) []seen { return nil }},
 	{"a repeated row", func(s seen) bool { return s.Table == "keyless" && s.Before == nil }, func(s seen) []seen { return []seen{s, s} }},
 	{"a row of another table", inserted("read_wide_bit", "1"), func(s seen) []seen {
 		s.Table = "logged_wide_bit"

@@ -3,6 +3,7 @@ package clients_test
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -28,12 +29,13 @@ func TestWhatAConsumerSeesAfterACrash(t *testing.T) {
 	t.Parallel()
 	needsRealKafka(t)
 	needsKcat(t)
-	const accounts = "crash.bank"
+	bank := "bank" + strings.ToLower(rand.Text()) // the database, and the namespace
+	accounts := bank + "." + bank
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	start := func(broker string) *testbed.Service {
-		capture, err := testbed.StartService(filepath.Join(t.TempDir(), "capture.log"), "capture", "--kafka", broker, "--namespace", "crash",
-			"--source", mysql.SourceURL(), "--include", "bank.*", "--start", "latest", "--partitions", "1")
+		capture, err := testbed.StartService(filepath.Join(t.TempDir(), "capture.log"), "capture", "--kafka", broker, "--namespace", bank,
+			"--source", mysql.SourceURL(), "--include", bank+".*", "--start", "latest", "--partitions", "1")
 		must(t, err)
 		t.Cleanup(capture.Kill)
 		must(t, capture.AwaitReady(ctx))
@@ -43,7 +45,7 @@ func TestWhatAConsumerSeesAfterACrash(t *testing.T) {
 	must(t, err)
 	defer client.Close()
 
-	must(t, execute(ctx, "CREATE DATABASE bank; CREATE TABLE bank.accounts (name VARCHAR(9) PRIMARY KEY, balance INT)"))
+	must(t, execute(ctx, "CREATE DATABASE "+bank+"; CREATE TABLE "+bank+".accounts (name VARCHAR(9) PRIMARY KEY, balance INT)"))
 	var armed, caught atomic.Bool
 	capture := start(relayToKafka(t, func() bool {
 		// Capture also commits when it has nothing to say but its watermark.
@@ -52,10 +54,10 @@ func TestWhatAConsumerSeesAfterACrash(t *testing.T) {
 		}
 		return !caught.Load()
 	}))
-	must(t, execute(ctx, "INSERT INTO bank.accounts VALUES ('ann', 100), ('bob', 100)"))
+	must(t, execute(ctx, "INSERT INTO "+bank+".accounts VALUES ('ann', 100), ('bob', 100)"))
 	must(t, awaitRecords(ctx, capture, accounts, 2))
 	armed.Store(true)
-	must(t, execute(ctx, "UPDATE bank.accounts SET balance = balance + IF(name = 'ann', -30, 30)"))
+	must(t, execute(ctx, "UPDATE "+bank+".accounts SET balance = balance + IF(name = 'ann', -30, 30)"))
 	must(t, capture.Await(ctx, func(context.Context) error {
 		if !caught.Load() {
 			return errors.New("capture has not tried to commit the transfer")
@@ -162,11 +164,11 @@ func relayToKafka(t *testing.T, mayEnd func() bool) string {
 func passFrames(to, from net.Conn, edit func([]byte) []byte) {
 	defer to.Close()
 	for {
-		frame := make([]byte, 4)
-		if _, err := io.ReadFull(from, frame); err != nil {
+		var length [4]byte
+		if _, err := io.ReadFull(from, length[:]); err != nil {
 			return
 		}
-		frame = append(frame, make([]byte, binary.BigEndian.Uint32(frame))...)
+		frame := append(length[:], make([]byte, binary.BigEndian.Uint32(length[:]))...)
 		if _, err := io.ReadFull(from, frame[4:]); err != nil {
 			return
 		}

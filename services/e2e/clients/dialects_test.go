@@ -18,15 +18,15 @@ import (
 type dialect struct {
 	// text returns what turns a column's values into SELECT's text, or nil if they are that.
 	text func(column) func(string) string
-	// held, if set, says what becomes of a value for which the format has no room.
-	held func(c column, text *string) *string
+	// loses, if set, tells the values that the format gives as NULL.
+	loses func(c column, text string) bool
 }
 
 var (
 	canalText           = dialect{text: func(column) func(string) string { return nil }}
 	strictText          = dialect{text: strictValue}
-	debeziumText        = dialect{text: debeziumValue, held: withoutOddDates}
-	preciseDebeziumText = dialect{held: withoutOddDates, text: func(c column) func(string) string {
+	debeziumText        = dialect{text: debeziumValue, loses: column.isOddDate}
+	preciseDebeziumText = dialect{loses: column.isOddDate, text: func(c column) func(string) string {
 		if c.dataType == "decimal" {
 			return c.fromUnscaled
 		}
@@ -98,14 +98,6 @@ func debeziumValue(c column) func(string) string {
 		return fromBase64(oracle.CodePoints)
 	}
 	return nil
-}
-
-// withoutOddDates is Debezium's rule for a nullable column. The workload has no other with such dates.
-func withoutOddDates(c column, text *string) *string {
-	if c.nullable && c.isOddDate(*text) {
-		return nil
-	}
-	return text
 }
 
 func (c column) isSpatial() bool { return c.dataType == "geometry" || c.dataType == "point" }

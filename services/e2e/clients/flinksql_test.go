@@ -41,19 +41,20 @@ func TestFlinkSQLExamples(t *testing.T) {
 	var jobs []sqlJob
 	add := func(name, script, topic string, check func(string) bool) map[string]string {
 		options := map[string]string{"properties.bootstrap.servers": kafka.Addr, "topic": topic, "scan.bounded.mode": "latest-offset"}
-		jobs = append(jobs, sqlJob{example("flink", script), options, filepath.Join(t.TempDir(), fmt.Sprint(len(jobs))), name, check})
+		jobs = append(jobs, sqlJob{script, options, filepath.Join(t.TempDir(), fmt.Sprint(len(jobs))), name, check})
 		return options
 	}
 	for _, f := range feeds(canalFeed) {
-		add("canal-json", "canal-json.sql", f.topic("shop"), right)
-		add("canal-json is wrong without read_committed", "canal-json.sql", f.topic("shop"), wrong)["properties.isolation.level"] = "read_uncommitted"
+		add("canal-json", example("flink", "canal-json.sql"), f.topic("shop"), right)
+		add("canal-json is wrong without read_committed", example("flink", "canal-json.sql"), f.topic("shop"), wrong)["properties.isolation.level"] = "read_uncommitted"
+		add("canal-json is wrong without its setting", withoutSettings(t, example("flink", "canal-json.sql")), f.topic("shop"), wrong)
 	}
 	for _, f := range feeds(ownTopicFeed) {
-		add("debezium-json", "debezium-json.sql", f.topic("orders"), right)
+		add("debezium-json", example("flink", "debezium-json.sql"), f.topic("orders"), right)
 	}
 	for _, f := range feeds(debeziumFeed) {
-		add("debezium-json in a shared topic", "debezium-json-shared.sql", f.topic("shop"), right)
-		add("it stops at a partial row", "debezium-json-shared.sql", f.topic("odd"), func(result string) bool {
+		add("debezium-json in a shared topic", example("flink", "debezium-json-shared.sql"), f.topic("shop"), right)
+		add("it stops at a partial row", example("flink", "debezium-json-shared.sql"), f.topic("odd"), func(result string) bool {
 			return strings.HasPrefix(result, "FAILED") && strings.Contains(result, "partial_c")
 		})
 	}
@@ -65,4 +66,14 @@ func TestFlinkSQLExamples(t *testing.T) {
 			t.Errorf("%s: Flink gives\n%s\nand MySQL\n%s", job.name, result, want)
 		}
 	}
+}
+
+// withoutSettings returns a copy of a script in which each SET is a comment.
+func withoutSettings(t *testing.T, script string) string {
+	t.Helper()
+	text, err := os.ReadFile(script)
+	must(t, err)
+	copied := filepath.Join(t.TempDir(), filepath.Base(script))
+	must(t, os.WriteFile(copied, []byte(strings.ReplaceAll(string(text), "\nSET ", "\n-- SET ")), 0o600))
+	return copied
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
@@ -31,6 +32,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	debug.SetGCPercent(300) // most of the work is parsing JSON into garbage
 	if err := withServers(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

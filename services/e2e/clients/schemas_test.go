@@ -150,7 +150,7 @@ func TestTheJSONSchemasNameEveryMemberOfTheirGoTypes(t *testing.T) {
 		"common $defs column":                              change.Column{},
 		"canal-json $defs effect":                          change.Effect{},
 		"canal-json $defs effect properties columns items": change.ColumnEffect{},
-		"overflow":                                         topic.Overflow{},
+		"overflow": topic.Overflow{},
 	} {
 		steps := strings.Fields(path + " properties")
 		text, err := os.ReadFile(schemaFile(steps[0]))
