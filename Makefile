@@ -1,8 +1,8 @@
 .DEFAULT_GOAL := help
 .PHONY: help build install test matrix huge lint generate check-generated fuzz demo bench
 
-# ./... stops at the edge of a module, so the second one is named too.
-PACKAGES := ./... ./services/e2e/...
+# ./... stops at the edge of a module, so the others are named too.
+PACKAGES := ./... ./services/e2e/... ./examples/go/...
 FUZZTIME ?= 10s
 FLAVOURS ?= 8.0 8.4 9 mariadb
 
@@ -25,7 +25,7 @@ huge: ## Test a 200 MB row and 5 GB transactions; needs 8 GB of memory and 20 GB
 matrix: ## Run the tests that depend on the server on each of FLAVOURS (8.0 8.4 9 mariadb)
 	scripts/matrix $(FLAVOURS)
 
-lint: ## Run go vet and golangci-lint on both modules
+lint: ## Run go vet and golangci-lint on every module
 	go vet $(PACKAGES)
 	scripts/tool golangci-lint run $(PACKAGES)
 

@@ -86,6 +86,7 @@ type trial struct {
 
 func main() {
 	embedded.RunChildIfAsked()
+	readIfAsked()
 	log.SetFlags(log.Ltime)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	err := run(ctx, parseFlags())
@@ -97,7 +98,7 @@ func main() {
 
 func parseFlags() options {
 	o := options{tidemarkArgs: map[string][]string{}}
-	choiceFlag(&o.workloads, "workloads", "what to measure", oltp, bulk, snapshot, latency, sortKey, readiness, importing)
+	choiceFlag(&o.workloads, "workloads", "what to measure", oltp, bulk, snapshot, latency, sortKey, readiness, importing, sdk)
 	choiceFlag(&o.sides, "sides", "who drains the binlogs (minimal is capture of the same load logged with minimal metadata; "+
 		"history is capture and loader into ClickHouse; mirror adds mirrors; storage weighs history after recompression; "+
 		"a format's name is capture in that format; the snapshot has only the first three)",
@@ -167,6 +168,8 @@ func (b *bench) measure(ctx context.Context, workload string) error {
 		return b.measureReadiness(ctx)
 	case importing:
 		return b.measureImport(ctx)
+	case sdk:
+		return b.measureSDK(ctx)
 	case sortKey:
 		return b.inTrial(ctx, nil, func(t *trial) error { return compareSortKeys(ctx, t) })
 	}

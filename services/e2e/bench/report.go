@@ -22,6 +22,7 @@ type report struct {
 	sortKeys            []sortKeyResult
 	toConsumer, toQuery *latencies
 	readiness           *readinessResult
+	readings            []readings
 }
 
 // drained has the runs of each side on one binlog.
@@ -62,7 +63,7 @@ func (rs runs) peak(process string) float64 {
 }
 
 func (r *report) print(out io.Writer) {
-	if len(r.drained) == 0 && r.storage == nil && r.toConsumer == nil && r.sortKeys == nil && r.readiness == nil {
+	if len(r.drained) == 0 && r.storage == nil && r.toConsumer == nil && r.sortKeys == nil && r.readiness == nil && r.readings == nil {
 		return
 	}
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
@@ -72,6 +73,7 @@ func (r *report) print(out io.Writer) {
 		d.print(w)
 	}
 	printSortKeys(w, r.sortKeys)
+	printReadings(w, r.readings)
 
 	fmt.Fprint(w, "\nmeasure\tresult\ttarget\t\n")
 	for _, d := range r.drained {
@@ -85,6 +87,7 @@ func (r *report) print(out io.Writer) {
 	r.toConsumer.printTarget(w, "commit to read_committed consumer", 25*time.Millisecond)
 	r.toQuery.printTarget(w, "commit to queryable", time.Second)
 	r.readiness.printTargets(w)
+	printReadingTargets(w, r.readings)
 }
 
 func (d *drained) print(w io.Writer) {
