@@ -43,6 +43,28 @@ func cutBatch(batches []byte) (batch, rest []byte) {
 	return batches[:size], batches[size:]
 }
 
+// xerialBlocks returns the blocks of records that are in the framing of Java's snappy, or nil.
+func xerialBlocks(compressed []byte, codec kgo.CompressionCodecType) []byte {
+	if codec != kgo.CodecSnappy || len(compressed) < xerialHeaderSize || !bytes.HasPrefix(compressed, xerialMagic) {
+		return nil
+	}
+	return compressed[xerialHeaderSize:]
+}
+
+// cutBlock returns the first block and its size when decompressed, or nil if it is damaged.
+func cutBlock(blocks []byte) (block, rest []byte, size int) {
+	const lengthSize = 4
+	if len(blocks) < lengthSize || int64(binary.BigEndian.Uint32(blocks)) > int64(len(blocks)-lengthSize) {
+		return nil, nil, 0
+	}
+	end := lengthSize + int(binary.BigEndian.Uint32(blocks))
+	size, err := s2.DecodedLen(blocks[lengthSize:end])
+	if err != nil || size > snappyRatio*end {
+		return nil, nil, 0
+	}
+	return blocks[lengthSize:end], blocks[end:], size
+}
+
 // batchReader gives the records of a batch without allocating. It decompresses snappy
 // a block at a time, so that they are still in the cache when they are decoded.
 type batchReader struct {
@@ -57,13 +79,10 @@ func (b *batchReader) open(header *kmsg.RecordBatch, batch []byte) (err error) {
 	if header.Magic != 2 || crc32.Checksum(batch[batchChecksumEnd:], castagnoli) != uint32(header.CRC) {
 		return errDamagedBatch
 	}
-	b.left, b.plain, b.blocks = header.NumRecords, nil, nil
-	switch codec := kgo.CompressionCodecType(header.Attributes & codecBits); {
-	case codec == kgo.CodecNone:
+	codec := kgo.CompressionCodecType(header.Attributes & codecBits)
+	if b.left, b.plain, b.blocks = header.NumRecords, nil, xerialBlocks(header.Records, codec); codec == kgo.CodecNone {
 		b.plain = header.Records
-	case codec == kgo.CodecSnappy && len(header.Records) >= xerialHeaderSize && bytes.HasPrefix(header.Records, xerialMagic):
-		b.blocks = header.Records[xerialHeaderSize:]
-	default:
+	} else if b.blocks == nil {
 		b.buffer, err = decompressor.Decompress(header.Records, codec)
 		b.plain = b.buffer
 	}
@@ -93,14 +112,8 @@ func (b *batchReader) next() ([]byte, error) {
 
 // inflate adds a block to what is left of plain.
 func (b *batchReader) inflate() error {
-	const lengthSize = 4
-	if len(b.blocks) < lengthSize || int64(binary.BigEndian.Uint32(b.blocks)) > int64(len(b.blocks)-lengthSize) {
-		return errDamagedBatch
-	}
-	end := lengthSize + int(binary.BigEndian.Uint32(b.blocks))
-	block := b.blocks[lengthSize:end]
-	size, err := s2.DecodedLen(block)
-	if err != nil || size > snappyRatio*len(block) {
+	block, rest, size := cutBlock(b.blocks)
+	if block == nil {
 		return errDamagedBatch
 	}
 	kept := len(b.plain)
@@ -111,7 +124,7 @@ func (b *batchReader) inflate() error {
 	if _, err := s2.Decode(b.buffer[kept:], block); err != nil {
 		return errDamagedBatch
 	}
-	b.plain, b.blocks = b.buffer, b.blocks[end:]
+	b.plain, b.blocks = b.buffer, rest
 	return nil
 }
 

@@ -82,3 +82,11 @@ func FuzzBatch(f *testing.F) {
 		}
 	})
 }
+
+func TestThePoolsClassesHoldWhatTheyAreAskedFor(t *testing.T) {
+	for n := range 5000 {
+		if class := classOf(n); classSize(class) < n || class > 0 && classSize(class-1) >= n {
+			t.Fatalf("%d is in the class of %d", n, classSize(class))
+		}
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
@@ -28,14 +29,19 @@ type broker struct {
 	admin      *kadm.Client
 	tables     map[string]*change.Table
 	partitions int32
+	login      []kgo.Opt
 }
 
+// newBroker logs in as admin if it is given options.
 func newBroker(t *testing.T, partitions int32, more ...kfake.Opt) *broker {
 	cluster, err := kfake.NewCluster(append(more, kfake.NumBrokers(2), kfake.SeedTopics(partitions, namespace.Data("shop"), namespace.Data("bank")),
 		kfake.SeedTopics(1, namespace.Schemas(), namespace.Notices(""), namespace.Notices("shop")))...)
 	must(t, err)
 	t.Cleanup(cluster.Close)
 	b := &broker{t: t, cluster: cluster, tables: map[string]*change.Table{}, partitions: partitions}
+	if len(more) > 0 {
+		b.login = []kgo.Opt{kgo.SASL(plain.Auth{User: "admin", Pass: "test"}.AsMechanism())}
+	}
 	client := b.client()
 	b.admin = kadm.NewClient(client)
 	for _, database := range []string{"shop", "bank"} {
@@ -50,7 +56,7 @@ func newBroker(t *testing.T, partitions int32, more ...kfake.Opt) *broker {
 }
 
 func (b *broker) client(more ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append(more, kgo.SeedBrokers(b.cluster.ListenAddrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.MetadataMinAge(10*time.Millisecond))...)
+	client, err := kgo.NewClient(append(append(more, b.login...), kgo.SeedBrokers(b.cluster.ListenAddrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.MetadataMinAge(10*time.Millisecond))...)
 	must(b.t, err)
 	b.t.Cleanup(client.Close)
 	return client

@@ -36,6 +36,8 @@ type cursor struct {
 	batches []byte
 	reader  batchReader
 	at      int64
+	// ahead is for what follows batches, if its answer is set.
+	ahead prefetch
 
 	// fetched is the size of the memory that batches is in, and counted what merger.held has of the cursor.
 	fetched, counted int
@@ -55,22 +57,27 @@ func (c *cursor) dry() bool {
 	return !c.done() && !c.loaded && c.reader.left == 0 && len(c.batches) == 0
 }
 
-func (c *cursor) size() int { return cursorBytes + c.fetched + cap(c.reader.buffer) }
+func (c *cursor) size() int { return cursorBytes + c.fetched + c.ahead.bytes + cap(c.reader.buffer) }
 
 // drop gives up all that can be fetched again.
 func (c *cursor) drop() {
-	c.head, c.loaded, c.batches, c.fetched, c.reader = record{}, false, nil, 0, batchReader{}
+	c.head, c.loaded, c.batches, c.fetched, c.reader, c.ahead = record{}, false, nil, 0, batchReader{}, prefetch{}
 }
 
 // take keeps the whole batches of an answer, in a copy if other cursors share its memory.
-func (c *cursor) take(batches []byte, shared bool) {
+// It returns the offset after them, or zero if there is none.
+func (c *cursor) take(batches []byte, shared bool) (end int64) {
 	batch, rest := cutBatch(batches)
-	for batch != nil {
-		batch, rest = cutBatch(rest)
+	for ; batch != nil; batch, rest = cutBatch(rest) {
+		var header kmsg.RecordBatch
+		if header.ReadFrom(batch) == nil {
+			end = header.FirstOffset + int64(header.LastOffsetDelta) + 1
+		}
 	}
 	if c.batches, c.fetched = batches[:len(batches)-len(rest)], len(batches); shared {
 		c.batches = bytes.Clone(c.batches)
 	}
+	return end
 }
 
 // pop consumes the head.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -19,13 +21,14 @@ const (
 	quietRetries, quietWait = 3, 100 * time.Millisecond
 )
 
-// fetcher asks for given offsets and reads nothing ahead, which the client's own
-// consumer cannot be made to do. One goroutine may use it at a time.
+// fetcher asks for given offsets and reads nothing unasked, which the client's own
+// consumer cannot be made to do.
 type fetcher struct {
 	*session
 	// link is its own client, as a broker answers a connection's fetches in turn.
-	link   *kgo.Client
-	routes map[partition]route
+	link *kgo.Client
+	// routes has a route for each partition.
+	routes sync.Map
 }
 
 type route struct {
@@ -50,7 +53,7 @@ type fetchOptions struct {
 
 func (s *session) newFetcher() (*fetcher, error) {
 	link, err := s.dial()
-	return &fetcher{s, link, map[partition]route{}}, err
+	return &fetcher{session: s, link: link}, err
 }
 
 // fetch answers the first request, and those others that can share its round trip.
@@ -61,7 +64,7 @@ func (f *fetcher) fetch(ctx context.Context, requests []request, options fetchOp
 		if err == nil {
 			return nil
 		}
-		clear(f.routes)
+		f.routes.Clear()
 		// A broker that has just become the leader, or heard of the topic, may lag.
 		if !errors.Is(err, kerr.UnknownTopicOrPartition) && !errors.Is(err, kerr.OffsetOutOfRange) {
 			missingSince = time.Time{}
@@ -81,12 +84,34 @@ func (f *fetcher) fetch(ctx context.Context, requests []request, options fetchOp
 	}
 }
 
+// prefetch is a fetch that goes on while earlier records are decoded.
+type prefetch struct {
+	offset int64
+	bytes  int
+	// answer gets nil if the fetch fails, or brings more than was asked for.
+	answer chan *kmsg.FetchResponseTopicPartition
+}
+
+func (f *fetcher) prefetch(ctx context.Context, p partition, offset int64, bytes int) prefetch {
+	answer := make(chan *kmsg.FetchResponseTopicPartition, 1)
+	go func() {
+		defer close(answer)
+		requests := []request{{partition: p, offset: offset}}
+		if f.ask(ctx, requests, fetchOptions{bytes: int32(bytes)}) == nil && len(requests[0].answer.RecordBatches) <= bytes {
+			answer <- requests[0].answer
+		}
+	}()
+	runtime.Gosched() // on one core it would not be sent before it is needed
+	return prefetch{offset, bytes, answer}
+}
+
 func (f *fetcher) ask(ctx context.Context, requests []request, options fetchOptions) error {
-	if err := f.findRoutes(ctx, requests); err != nil {
+	routes, err := f.findRoutes(ctx, requests)
+	if err != nil {
 		return err
 	}
 	first := &requests[0]
-	leader, fetch := f.routes[first.partition].leader, kmsg.NewPtrFetchRequest()
+	leader, fetch := routes[first.partition].leader, kmsg.NewPtrFetchRequest()
 	fetch.MaxBytes, fetch.MinBytes, fetch.MaxWaitMillis = responseBytes, 1, int32(options.wait.Milliseconds())
 	if options.committed {
 		fetch.IsolationLevel = 1
@@ -94,7 +119,7 @@ func (f *fetcher) ask(ctx context.Context, requests []request, options fetchOpti
 	asked, topics := map[partition]*request{}, map[string]int{}
 	for i := range requests {
 		r := &requests[i]
-		to, known := f.routes[r.partition]
+		to, known := routes[r.partition]
 		if r.answer = nil; !known || to.leader != leader {
 			continue
 		}
@@ -139,11 +164,16 @@ func (f *fetcher) judge(ctx context.Context, r *request, err error, options fetc
 	return kerr.ErrorForCode(r.answer.ErrorCode)
 }
 
-// findRoutes does nothing if the first request has a route, and fails only for that one.
-func (f *fetcher) findRoutes(ctx context.Context, requests []request) error {
-	first := requests[0].partition
-	if _, known := f.routes[first]; known {
-		return nil
+// findRoutes asks Kafka only if the first request has no route, and fails only for that one.
+func (f *fetcher) findRoutes(ctx context.Context, requests []request) (map[partition]route, error) {
+	first, routes := requests[0].partition, map[partition]route{}
+	for _, r := range requests {
+		if to, known := f.routes.Load(r.partition); known {
+			routes[r.partition] = to.(route)
+		}
+	}
+	if _, known := routes[first]; known {
+		return routes, nil
 	}
 	metadata, listed := kmsg.NewPtrMetadataRequest(), map[string]bool{}
 	for _, r := range requests {
@@ -153,7 +183,7 @@ func (f *fetcher) findRoutes(ctx context.Context, requests []request) error {
 	}
 	response, err := metadata.RequestWith(ctx, f.link)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	err = kerr.UnknownTopicOrPartition
 	for _, t := range response.Topics {
@@ -161,19 +191,20 @@ func (f *fetcher) findRoutes(ctx context.Context, requests []request) error {
 			continue
 		}
 		if *t.Topic == first.topic && t.ErrorCode != 0 {
-			return kerr.ErrorForCode(t.ErrorCode)
+			return nil, kerr.ErrorForCode(t.ErrorCode)
 		}
 		for _, p := range t.Partitions {
 			at := partition{*t.Topic, p.Partition}
 			if p.Leader >= 0 {
-				f.routes[at] = route{p.Leader, t.TopicID}
+				routes[at] = route{p.Leader, t.TopicID}
+				f.routes.Store(at, routes[at])
 			} else if at == first {
 				err = kerr.LeaderNotAvailable
 			}
 		}
 	}
-	if _, known := f.routes[first]; known {
-		return nil
+	if _, known := routes[first]; known {
+		return routes, nil
 	}
-	return err
+	return nil, err
 }

@@ -9,12 +9,14 @@ import (
 	"math"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 )
 
 // A partition's fetch has a share of the budget, within these limits.
-const smallestFetch, largestFetch = 4 << 10, 1 << 20
+const smallestFetch, largestFetch = 4 << 10, 512 << 10
 
 // merger puts the records of a ledger entry back in order. One goroutine may use it at a time.
 type merger struct {
@@ -51,7 +53,7 @@ type passage struct {
 // read visits the wanted changes of an entry that are after a position and at most
 // upTo. It fails before it passes any that is missing.
 func (m *merger) read(ctx context.Context, e *entry, after change.ID, upTo uint64, visit func(*change.Change) error) error {
-	p := passage{entry: e, skip: e.GetFirstGsn() - 1, gapless: m.tables == nil && len(m.cfg.Topics) == 0, visit: visit}
+	p := passage{entry: e, skip: e.GetFirstGsn() - 1, gapless: m.wantsAll(), visit: visit}
 	if after.Epoch == e.epoch() {
 		p.skip = max(p.skip, after.GSN)
 	}
@@ -86,30 +88,6 @@ func (m *merger) read(ctx context.Context, e *entry, after change.ID, upTo uint6
 		return fmt.Errorf("the ledger counts %d changes of these tables up to %s, and their databases' topics have %d: if those have other names, list them in Config.Topics", count, e.end(), p.given)
 	}
 	return nil
-}
-
-// wanted returns the ranges to read, and how many changes the wanted tables have.
-func (m *merger) wanted(e *entry) (ranges []*tidemarkv1.PartitionRange, count uint64) {
-	if m.tables == nil && len(m.cfg.Topics) == 0 {
-		return e.GetPartitions(), e.end().GSN + 1 - e.GetFirstGsn()
-	}
-	written, needed, renamed := map[string]bool{}, map[string]bool{}, false
-	for _, r := range e.GetPartitions() {
-		written[r.GetTopic()] = true
-	}
-	for _, t := range e.GetTables() {
-		if m.wantsTable(change.Name{Database: t.GetDatabase(), Table: t.GetTable()}) {
-			data, notices := m.cfg.Namespace.Data(t.GetDatabase()), m.cfg.Namespace.Notices(t.GetDatabase())
-			needed[data], needed[notices], count = true, true, count+t.GetCount()
-			renamed = renamed || !written[data] && !written[notices]
-		}
-	}
-	for _, r := range e.GetPartitions() {
-		if count > 0 && m.wantsTopic(r.GetTopic()) && (needed[r.GetTopic()] || renamed || len(m.cfg.Topics) > 0) {
-			ranges = append(ranges, r)
-		}
-	}
-	return ranges, count
 }
 
 // give decodes a cursor's head, and visits its changes.
@@ -208,9 +186,23 @@ func (m *merger) count(c *cursor) {
 
 // refill fetches for a cursor, and for the others whose first record is not yet known.
 func (m *merger) refill(ctx context.Context, first *cursor) error {
+	share := min(max(m.budget/4/max(len(m.heap), len(m.cursors)/2), smallestFetch), largestFetch)
+	keep := func(c *cursor, answer *kmsg.FetchResponseTopicPartition, shared bool) {
+		end := c.take(answer.RecordBatches, shared)
+		if c.ahead = (prefetch{}); end > c.next && end < answer.HighWatermark && c.fetched > share/2 && c.fetched <= share {
+			c.ahead = m.prefetch(ctx, c.partition, end, share)
+		}
+		m.count(c)
+	}
+	if ahead := first.ahead; ahead.answer != nil && ahead.offset <= first.next {
+		if answer := <-ahead.answer; answer != nil {
+			keep(first, answer, false)
+			return nil
+		}
+	}
 	m.asking, m.requests = append(m.asking[:0], first), m.requests[:0]
 	for _, c := range m.heap {
-		if c != first && c.gsn == 0 && c.dry() {
+		if c != first && c.gsn == 0 && c.dry() && c.ahead.answer == nil {
 			m.asking = append(m.asking, c)
 		}
 	}
@@ -218,14 +210,12 @@ func (m *merger) refill(ctx context.Context, first *cursor) error {
 		m.requests = append(m.requests, request{partition: c.partition, offset: c.next})
 	}
 	defer clear(m.requests)
-	share := min(max(m.budget/2/max(len(m.heap), len(m.cursors)/2), smallestFetch), largestFetch)
 	if err := m.fetch(ctx, m.requests, fetchOptions{bytes: int32(share)}); err != nil {
 		return err
 	}
 	for i, c := range m.asking {
 		if answer := m.requests[i].answer; answer != nil {
-			c.take(answer.RecordBatches, len(m.asking) > 1)
-			m.count(c)
+			keep(c, answer, len(m.asking) > 1)
 		}
 	}
 	return nil

@@ -45,10 +45,10 @@ func TestEachPluginResumesFromItsOwnPosition(t *testing.T) {
 	c.transact("shop.a")
 	c.transact("shop.a")
 
-	ahead, plain, fresh := newRecorder(), newRecorder(), newRecorder()
-	transactions(t, cfg, resuming(ahead, id(100, 2)), plain, resuming(fresh)).until(fresh.has(c)).stop()
+	ahead, simple, fresh := newRecorder(), newRecorder(), newRecorder()
+	transactions(t, cfg, resuming(ahead, id(100, 2)), simple, resuming(fresh)).until(fresh.has(c)).stop()
 	ahead.expect(t, "init begin insert3 commit3 close")
-	plain.expect(t, "init begin insert2 commit2 begin insert3 commit3 close")
+	simple.expect(t, "init begin insert2 commit2 begin insert3 commit3 close")
 	fresh.expect(t, "init begin insert1 commit1 begin insert2 commit2 begin insert3 commit3 close")
 }
 
@@ -71,7 +71,7 @@ func TestAPluginWhosePositionHasMovedGoesOnFromThere(t *testing.T) {
 	c.transact("shop.a")
 	c.add(change.Snapshot, "shop.a", 0)
 	c.transact()
-	plain, o := newRecorder(), &overtaken{recorder: newRecorder()}
+	simple, o := newRecorder(), &overtaken{recorder: newRecorder()}
 	o.on = func(_ context.Context, call string) error {
 		if call != "commit1" {
 			return nil
@@ -79,7 +79,7 @@ func TestAPluginWhosePositionHasMovedGoesOnFromThere(t *testing.T) {
 		o.at = id(100, 2)
 		return consumer.ErrMoved
 	}
-	transactions(t, c.config(), o, plain).until(plain.has(c)).stop()
+	transactions(t, c.config(), o, simple).until(simple.has(c)).stop()
 	o.expect(t, "init begin insert1 commit1 rollback begin snapshot3 commit3 close")
-	plain.expect(t, "init begin insert1 rollback begin insert1 commit1 begin insert2 commit2 begin insert3 commit3 close")
+	simple.expect(t, "init begin insert1 rollback begin insert1 commit1 begin insert2 commit2 begin insert3 commit3 close")
 }

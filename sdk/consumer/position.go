@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
@@ -194,9 +195,10 @@ func (l *ledger) oldest(ctx context.Context, d division) (change.ID, error) {
 			if broken && at.Epoch == 0 && e.GetFirstGsn() == 1 {
 				broken = false
 			}
+			wanted, _ := l.wanted(e)
 			for _, r := range e.GetPartitions() {
 				if r.GetFirstOffset() < doubtful[partitionOf(r)] {
-					broken = true
+					broken = broken || slices.Contains(wanted, r)
 				} else {
 					delete(doubtful, partitionOf(r))
 				}

@@ -77,7 +77,8 @@ func (s *session) resumeSource(ctx context.Context, r *resumption, resumer Resum
 		}
 	}
 	return l.scan(ctx, from, to, func(e *entry) (bool, error) {
-		for _, written := range e.GetPartitions() {
+		wanted, _ := s.wanted(e)
+		for _, written := range wanted {
 			p, first := partitionOf(written), written.GetFirstOffset()
 			if !unseen[p] || !earlier(at, e.end()) {
 				continue
@@ -93,7 +94,7 @@ func (s *session) resumeSource(ctx context.Context, r *resumption, resumer Resum
 			return true, nil
 		}
 		for p := range unseen {
-			r.starts[p] = 0
+			r.starts[p] = logStart[p]
 		}
 		return false, nil
 	})

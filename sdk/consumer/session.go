@@ -78,18 +78,6 @@ func (s *session) newDecoder() *Decoder {
 	return d
 }
 
-// wantsTable also says yes to a database or a source that can hold a wanted table.
-func (s *session) wantsTable(name change.Name) bool {
-	return s.tables == nil || slices.ContainsFunc(s.tables, func(p change.Pattern) bool { return p.Touches(name) })
-}
-
-func (s *session) wantsTopic(name string) bool {
-	if len(s.cfg.Topics) > 0 {
-		return slices.Contains(s.cfg.Topics, name)
-	}
-	return s.changeTopics.MatchString(name)
-}
-
 // retry calls try until it succeeds, or fails in a way that time cannot cure.
 func (s *session) retry(ctx context.Context, try func() error) error {
 	for {

@@ -13,8 +13,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
@@ -100,7 +102,7 @@ func TestTransactionsComeWholeAndInOrderFromAnyPosition(t *testing.T) {
 			writeAtRandom(random, captures)
 			for round := range 8 {
 				cfg, wanted := b.config(), func(change.Name) bool { return true }
-				switch cfg.BatchBytes = []int{0, 1}[round%2]; round / 2 {
+				switch cfg.BatchBytes = []int{0, 1, 64 << 10}[round%3]; round / 2 {
 				case 2:
 					cfg.Tables = []string{"shop.a"}
 					wanted = func(n change.Name) bool { return n.Database != "bank" && n.Table != "b" }
@@ -252,6 +254,9 @@ func TestANewConsumerBeginsWithTheOldestWholeTransaction(t *testing.T) {
 	if !strings.Contains(told.String(), "begins after main/100/3") {
 		t.Errorf("the trouble is %q", told)
 	}
+	r, cfg.Tables = newRecorder(), []string{"shop.*"}
+	transactions(t, cfg, r).until(r.has(c)).stop()
+	r.expect(t, "init begin insert1 commit1 begin insert3 commit3 begin insert5 commit5 close")
 	r, cfg.Since = newRecorder(), since
 	transactions(t, cfg, r).until(r.has(c)).stop()
 	r.expect(t, "init begin insert5 commit5 close")
@@ -315,18 +320,30 @@ func TestMemoryIsBoundedWhateverTheTransactionAndThePartitions(t *testing.T) {
 	}
 }
 
-func TestOnlyTheWantedDatabasesAreRead(t *testing.T) {
+func TestACLsForTheWantedDatabasesAreEnough(t *testing.T) {
 	t.Parallel()
-	c, r := newBroker(t, 1).capture("main"), newRecorder()
+	acls := []kfake.ACL{{Resource: kmsg.ACLResourceTypeGroup, Name: "g", Pattern: kmsg.ACLResourcePatternTypePrefixed, Operation: kmsg.ACLOperationRead, Allow: true}}
+	for _, prefix := range []string{"cdc.shop", "cdc-notices", "cdc-schemas", "cdc-ledger."} {
+		acls = append(acls, kfake.ACL{Resource: kmsg.ACLResourceTypeTopic, Name: prefix, Pattern: kmsg.ACLResourcePatternTypePrefixed, Operation: kmsg.ACLOperationRead, Allow: true})
+	}
+	c := newBroker(t, 1, kfake.EnableSASL(), kfake.EnableACLs(), kfake.Superuser("PLAIN", "admin", "test"), kfake.User("PLAIN", "team", "test", acls...)).capture("main")
 	c.damage = func(r *kgo.Record) { r.Value = nil }
 	c.transact("shop.b", "bank.a", "shop.a")
 	c.transact("bank.a")
-	_, err := c.admin.DeleteTopics(t.Context(), namespace.Data("bank"))
-	must(t, err)
-	cfg := c.config()
-	cfg.Tables = []string{"shop.a"}
-	transactions(t, cfg, r).until(r.has(c)).stop()
+	r, h, cfg := newRecorder(), new(handler), c.config()
+	cfg.Connection, cfg.Group, cfg.Tables = []kgo.Opt{kgo.SASL(plain.Auth{User: "team", Pass: "test"}.AsMechanism())}, "g1", []string{"shop.a"}
+	transactions(t, cfg, r).until(r.has(c)).until(func() bool { return c.committed("g1", namespace.Data("shop")) == 3 }).stop()
 	r.expect(t, "init begin insert3 commit3 close")
+	cfg.Group = "g2"
+	if partitions(t, cfg, h).until(h.marks.has(c)).stop(); h.count != 1 {
+		t.Errorf("partition mode gave %d changes", h.count)
+	}
+	for group, tables := range map[string][]string{"g3": {"bank.*"}, "forbidden": cfg.Tables} {
+		cfg.Group, cfg.Tables = group, tables
+		if err := transactions(t, cfg, newRecorder()).wait(); err == nil || !strings.Contains(err.Error(), "ACLs") {
+			t.Errorf("group %s, reading %s: %v", group, tables, err)
+		}
+	}
 }
 
 func TestBadSettingsAreRefused(t *testing.T) {

@@ -61,10 +61,9 @@ func (d *Decoder) readRowChange(c *change.Change) {
 func (d *Decoder) readWhole(c *change.Change) {
 	in := &d.in
 	for i := range c.Table.Columns {
-		if i > 0 {
-			in.Expect(",")
+		if i > 0 && !in.Accept(",") || !in.Accept(c.Table.Member(i)) {
+			in.Fail(c.Table.Member(i))
 		}
-		in.Expect(c.Table.Member(i))
 		details.ReadCell(&d.in, &c.After)
 	}
 	switch {

@@ -75,9 +75,11 @@ func (r *Reader) ReadExact(in *jsontext.Reader, c *change.Change) {
 // String reads a member's text. It returns likely itself when they are equal, to save allocating.
 func (r *Reader) String(in *jsontext.Reader, member, likely string) string {
 	in.Expect(member)
-	text := in.AppendString(r.scratch[:0])
-	if cap(text) < change.LargeSize {
-		r.scratch = text
+	text, ok := in.ASCII()
+	if !ok {
+		if text = in.AppendString(r.scratch[:0]); cap(text) < change.LargeSize {
+			r.scratch = text
+		}
 	}
 	if string(text) == likely {
 		return likely
@@ -98,6 +100,10 @@ func uint32Member(in *jsontext.Reader, member string) uint32 {
 
 // ReadCell adds to a row what Row.AppendJSON writes.
 func ReadCell(in *jsontext.Reader, row *change.Row) {
+	if text, ok := in.ASCII(); ok {
+		row.AddValue(text)
+		return
+	}
 	if in.Accept("null") {
 		row.AddNull()
 		return

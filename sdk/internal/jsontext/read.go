@@ -135,8 +135,31 @@ func (r *Reader) StringLen() int {
 	return size
 }
 
+// ASCII reads a string if it is ASCII with no escape, as most are, and returns its
+// text in place. It may refuse one that is near the end.
+func (r *Reader) ASCII() (text []byte, ok bool) {
+	rest := r.data[r.at:]
+	if len(rest) == 0 || rest[0] != '"' {
+		return nil, false
+	}
+	for at := 1; at+8 <= len(rest); at += 8 {
+		w := binary.LittleEndian.Uint64(rest[at:])
+		if found := special(w) | w&highs; found != 0 {
+			if at += bits.TrailingZeros64(found) / 8; rest[at] != '"' {
+				break
+			}
+			r.at += at + 1
+			return rest[1:at], true
+		}
+	}
+	return nil, false
+}
+
 // AppendString reads a string and appends its text to dst.
 func (r *Reader) AppendString(dst []byte) []byte {
+	if text, ok := r.ASCII(); ok {
+		return append(dst, text...)
+	}
 	r.Expect(`"`)
 	start := len(dst)
 	for r.want == "" {

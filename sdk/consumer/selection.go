@@ -1,0 +1,47 @@
+package consumer
+
+import (
+	"slices"
+
+	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
+	"github.com/tidemark-cdc/tidemark/sdk/change"
+)
+
+func (s *session) wantsAll() bool { return s.tables == nil && len(s.cfg.Topics) == 0 }
+
+// wantsTable also says yes to a database or a source that can hold a wanted table.
+func (s *session) wantsTable(name change.Name) bool {
+	return s.tables == nil || slices.ContainsFunc(s.tables, func(p change.Pattern) bool { return p.Touches(name) })
+}
+
+func (s *session) wantsTopic(name string) bool {
+	if len(s.cfg.Topics) > 0 {
+		return slices.Contains(s.cfg.Topics, name)
+	}
+	return s.changeTopics.MatchString(name)
+}
+
+// wanted returns an entry's ranges that are to be read, and how many changes the wanted tables have.
+func (s *session) wanted(e *entry) (ranges []*tidemarkv1.PartitionRange, count uint64) {
+	if s.wantsAll() {
+		return e.GetPartitions(), e.end().GSN + 1 - e.GetFirstGsn()
+	}
+	// The ledger says only hourly which databases' topics have another name, so any may be theirs.
+	written, needed, renamed := map[string]bool{}, map[string]bool{}, false
+	for _, r := range e.GetPartitions() {
+		written[r.GetTopic()] = true
+	}
+	for _, t := range e.GetTables() {
+		if s.wantsTable(change.Name{Database: t.GetDatabase(), Table: t.GetTable()}) {
+			data, notices := s.cfg.Namespace.Data(t.GetDatabase()), s.cfg.Namespace.Notices(t.GetDatabase())
+			needed[data], needed[notices], count = true, true, count+t.GetCount()
+			renamed = renamed || !written[data] && !written[notices]
+		}
+	}
+	for _, r := range e.GetPartitions() {
+		if count > 0 && s.wantsTopic(r.GetTopic()) && (needed[r.GetTopic()] || renamed || len(s.cfg.Topics) > 0) {
+			ranges = append(ranges, r)
+		}
+	}
+	return ranges, count
+}
