@@ -10,6 +10,7 @@ CREATE TABLE IF NOT EXISTS {database}.imports_rows
     include     Array(String),
     exclude     Array(String),
     shards      Array(String),
+    -- Those that it was imported with, and the id of their hash key.
     column_rules Array(String),
     -- The end of the last transaction that was imported, and its last change.
     position    UInt64,

@@ -71,7 +71,10 @@ func Run(ctx context.Context, cfg Config) error {
 	if err := refuseLiveName(ctx, cfg, store); err != nil {
 		return err
 	}
-	if cfg.Protected, err = store.ProtectedDefinitions(ctx); err != nil {
+	if cfg.Precedent.Definitions, err = store.ProtectedDefinitions(ctx); err != nil {
+		return err
+	}
+	if cfg.Precedent.Rules, err = store.ImportedColumnRules(ctx); err != nil {
 		return err
 	}
 	files, err := plan(ctx, cfg, store)

@@ -121,7 +121,8 @@ func (f *file) assess(ctx context.Context, cfg Config, store *history.Store) err
 	case !r.Writing && r.WholeSize == f.Size:
 		f.settled = Unchanged
 	}
-	r.File, r.Include, r.Exclude, r.Shards, r.ColumnRules = f.Name, cfg.Include, cfg.Exclude, cfg.Shards, rules
+	r.File, r.Include, r.Exclude, r.Shards = f.Name, cfg.Include, cfg.Exclude, cfg.Shards
+	r.ColumnRules = slices.Compact(slices.Sorted(slices.Values(append(rules, cfg.Columns.Unlifted(r.ColumnRules)...))))
 	return nil
 }
 

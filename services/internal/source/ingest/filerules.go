@@ -17,7 +17,7 @@ func (s *sequencer) protectFiles(cfg *FilesConfig) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := policy.Adopt(cfg.Protected, s.filter.Match); err != nil || !policy.Active() {
+	if err := policy.Adopt(cfg.Precedent, s.filter.Match); err != nil || !policy.Active() {
 		return err
 	}
 	ts.policy = policy

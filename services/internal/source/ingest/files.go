@@ -29,8 +29,8 @@ type FilesConfig struct {
 	// Until, if set, leaves out what committed later.
 	Until   change.Micros
 	Columns protect.Config
-	// Protected are history's definitions that have protected columns.
-	Protected []*change.Table
+	// Precedent is that of the history which is written to.
+	Precedent protect.Precedent
 }
 
 // Files reads files one after another, following DDL and XA transactions across them.

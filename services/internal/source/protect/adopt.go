@@ -9,15 +9,60 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 )
 
-// Adopt adds a rule for each column that some definitions protect, unless it is
-// lifted or has one. So an import cannot put in clear what history has protected.
-func (p *Policy) Adopt(definitions []*change.Table, selected func(change.Name) bool) error {
+// Precedent is what history shows of the rules that it was written under.
+type Precedent struct {
+	// Rules are as Config.Describe gave them.
+	Rules []string
+	// Definitions are those that have protected columns.
+	Definitions []*change.Table
+}
+
+// Adopt takes up what is not lifted of a precedent, so that an import cannot put
+// in clear what history has protected.
+func (p *Policy) Adopt(precedent Precedent, selected func(change.Name) bool) error {
+	for _, line := range precedent.Rules {
+		if r := parseDescribed(line); r != nil && findRule(p.rules, r.id()) == nil && !p.lifts(r) {
+			p.rules = append(p.rules, r)
+		}
+	}
+	keyIDs := p.adoptColumns(precedent.Definitions, selected)
+	for _, r := range p.rules {
+		if r.Protection == change.Hashed && p.key == nil {
+			return fmt.Errorf("history has %s hashed, and no hash-key is set: give the one that it was hashed with, or import it in clear with --lift-rule '%[1]s'", r.text)
+		}
+	}
+	if hashes(p.rules) && keyIDs != nil {
+		return p.checkKey("history has hashes under", keyIDs...)
+	}
+	return nil
+}
+
+// parseDescribed returns nil for the line about the key.
+func parseDescribed(line string) *Rule {
+	for protection, flag := range flagOf {
+		text, found := strings.CutPrefix(line, flag+" ")
+		if pattern, err := ParsePattern(text); found && err == nil {
+			return &Rule{Pattern: pattern, Protection: protection, Optional: true}
+		}
+	}
+	return nil
+}
+
+// Unlifted returns those of Describe's lines that the settings do not lift.
+func (c *Config) Unlifted(lines []string) []string {
+	return slices.DeleteFunc(slices.Clone(lines), func(line string) bool {
+		r := parseDescribed(line)
+		return r != nil && r.IsAmong(c.Lifted)
+	})
+}
+
+// adoptColumns adds a rule for each protected column that has none, and returns the ids of their keys.
+func (p *Policy) adoptColumns(definitions []*change.Table, selected func(change.Name) bool) (keyIDs []string) {
 	type column struct {
 		table change.Name
 		name  string
 	}
 	adopted, tables := map[column]*Rule{}, map[column]map[change.Name]bool{}
-	var keyIDs []string
 	for _, def := range definitions {
 		for name, protection := range def.Protections() {
 			if !selected(def.Shard) || slices.ContainsFunc(p.lifted, func(l Pattern) bool { return (l.table(def.Name) || l.table(def.Shard)) && l.column(name) }) {
@@ -43,14 +88,6 @@ func (p *Policy) Adopt(definitions []*change.Table, selected func(change.Name) b
 			}
 		}
 	}
-	for _, r := range slices.SortedFunc(maps.Values(adopted), compareRules) {
-		if r.Protection == change.Hashed && p.key == nil {
-			return fmt.Errorf("history has %s hashed, and no hash-key is set: give capture's, leave the table out with --exclude, or import it in clear with --lift-rule %[1]s", r.text)
-		}
-		p.rules = append(p.rules, r)
-	}
-	if hashes(p.rules) && keyIDs != nil {
-		return p.checkKey("history has hashes under", keyIDs...)
-	}
-	return nil
+	p.rules = append(p.rules, slices.SortedFunc(maps.Values(adopted), compareRules)...)
+	return keyIDs
 }

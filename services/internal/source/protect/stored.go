@@ -144,7 +144,7 @@ func (p *Policy) Restore(data []byte, foldCase bool) (s Succession, err error) {
 func (p *Policy) checkSuccession(earlier *Policy) error {
 	var missing, patterns []string
 	for _, r := range earlier.rules {
-		if findRule(p.rules, r.id()) == nil && !slices.ContainsFunc(p.lifted, func(l Pattern) bool { return l.id() == r.id() }) {
+		if findRule(p.rules, r.id()) == nil && !p.lifts(r) {
 			missing, patterns = append(missing, r.String()), append(patterns, r.text)
 		}
 	}
@@ -156,6 +156,10 @@ func (p *Policy) checkSuccession(earlier *Policy) error {
 		return p.checkKey("this source has run with", earlier.keyID)
 	}
 	return nil
+}
+
+func (p *Policy) lifts(r *Rule) bool {
+	return slices.ContainsFunc(p.lifted, func(l Pattern) bool { return l.id() == r.id() })
 }
 
 func (p *Policy) checkKey(whose string, ids ...string) error {

@@ -73,6 +73,14 @@ func (s *Store) ProtectedDefinitions(ctx context.Context) (tables []*change.Tabl
 	return tables, nil
 }
 
+// ImportedColumnRules returns those of all imports.
+func (s *Store) ImportedColumnRules(ctx context.Context) (rules []string, err error) {
+	if err = s.conn.QueryRow(ctx, "SELECT arraySort(groupUniqArrayArray(column_rules)) FROM "+s.table("imports")).Scan(&rules); err != nil {
+		return nil, fmt.Errorf("read %s.imports: %w", s.cfg.Database, err)
+	}
+	return rules, nil
+}
+
 // IsLive reports whether history has changes of a source that no import wrote.
 func (s *Store) IsLive(ctx context.Context, source string) (live bool, err error) {
 	err = s.conn.QueryRow(ctx, "SELECT toBool(count()) FROM (SELECT 1 FROM "+s.table("history_rows")+
