@@ -59,7 +59,7 @@ func newRootCommand() *cobra.Command {
 	o := newOptions()
 	cobra.EnableCommandSorting = false
 	root.AddCommand(newUpCommand(o), newCaptureCommand(o), newLoaderCommand(o), newQualityCommand(o), newNotifyCommand(o), newCheckCommand(o),
-		newStatusCommand(o), newReadyCommand(o), newCursorCommand(o), newIncidentsCommand(o), newRepairCommand(o), newSourceCommand(o), newSnapshotCommand(o), newTailCommand(o), newAsofCommand(o), newVerifyCommand(o), newImportCommand(o))
+		newStatusCommand(o), newReadyCommand(o), newCursorCommand(o), newIncidentsCommand(o), newRepairCommand(o), newSourceCommand(o), newSnapshotCommand(o), newTailCommand(o), newAsofCommand(o), newFlashbackCommand(o), newVerifyCommand(o), newImportCommand(o))
 	return root
 }
 

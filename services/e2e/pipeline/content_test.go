@@ -14,20 +14,25 @@ import (
 
 var seeds = flag.Int("seeds", 12, "how many random workloads to run through the pipeline")
 
-func TestSakilaArrivesWhole(t *testing.T) {
-	t.Parallel()
+// loadSakila skips the test if the sample database is not there.
+func (p *pipe) loadSakila() {
 	root, err := testbed.RepositoryRoot()
-	must(t, err)
+	must(p.t, err)
 	folder := filepath.Join(root, "..", "shared", "data", "sakila")
 	if _, err := os.Stat(folder); err != nil {
-		t.Skipf("the Sakila sample database is not in %s", folder)
+		p.t.Skipf("the Sakila sample database is not in %s", folder)
 	}
-	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{}))
 	for _, name := range []string{"sakila-mv-schema.sql", "sakila-mv-data.sql"} {
 		script, err := os.ReadFile(filepath.Join(folder, name))
-		must(t, err)
+		must(p.t, err)
 		p.exec(string(script))
 	}
+}
+
+func TestSakilaArrivesWhole(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{}))
+	p.loadSakila()
 	p.capture("--include", "sakila.*", "--start", "earliest")
 	p.loader()
 	p.verify("sakila")
