@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,14 +30,7 @@ type undoer struct {
 func (p *pipe) undoer(env []string, captureArgs ...string) undoer {
 	p.ready(p.launchWith(env, "capture", p.captureArgs(captureArgs...)...))
 	p.loader()
-	j := p.quality("--auto-heal=false")
-	eventually(p.t, func() error {
-		if _, body, err := j.get("/v1/status"); !strings.Contains(string(body), `"main"`) {
-			return fmt.Errorf("quality has not found the source: %w", err)
-		}
-		return nil
-	})
-	return undoer{p, j}
+	return undoer{p, p.quality("--auto-heal=false")}
 }
 
 // mark returns an instant after all that has been committed, and before what follows.
@@ -56,6 +50,12 @@ func (r undoer) damage(script string) []string {
 
 func (r undoer) flashback(wantCode int, tables string, flags ...string) string {
 	r.t.Helper()
+	eventually(r.t, func() error {
+		if status, body, err := r.judge.get("/v1/ready?until=" + stamp(time.Now()) + "&table=" + tables); err != nil || status == http.StatusNotFound {
+			return fmt.Errorf("quality has not heard of %s: %s, %w", tables, body, err)
+		}
+		return nil
+	})
 	return r.judge.command(wantCode, append([]string{
 		"flashback", strings.ReplaceAll(tables, "@", r.name), "--source", r.mysql.SourceURL(), "--clickhouse", r.clickhouse.URL(r.name), "--out", r.t.TempDir(), "--wait", "60s",
 	}, flags...)...)
@@ -260,4 +260,27 @@ func TestFlashbackRefusesWhatItCannotUndo(t *testing.T) {
 	expectPhrases(t, r.flashback(1, "@.t0", "--from", "1m", "--to", time.Now().Add(time.Hour).Format(time.RFC3339), "--wait", "0s"), "not proved whole")
 	r.mustApply(r.script("@.t5", r.damage("DELETE FROM t5; ALTER TABLE t5 MODIFY a BIGINT, ADD c INT DEFAULT 4, ADD INDEX (b)")...))
 	r.expectRows("SELECT CONCAT(id, a, b, c) FROM @.t5", "1114")
+}
+
+func TestFlashbackNeverWritesAProtectedValueBack(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, sharedMySQL)
+	for _, table := range []string{"masked", "dropped", "hashed"} {
+		p.exec(strings.ReplaceAll("CREATE TABLE @ (id INT PRIMARY KEY, n INT, secret TEXT); INSERT INTO @ VALUES (1, 1, 'clear')", "@", table))
+	}
+	r := p.undoer([]string{"TIDEMARK_HASH_KEY=" + strings.Repeat("0123456789abcdef", 4)},
+		"--mask-column", p.name+".masked.secret", "--drop-column", p.name+".dropped.secret", "--hash-column", p.name+".hashed.secret")
+
+	period := r.damage("UPDATE masked SET n = 2; UPDATE dropped SET n = 2; UPDATE hashed SET n = 2")
+	expectPhrases(t, r.flashback(1, "@.masked", period...), "the column secret is masked")
+	expectPhrases(t, r.flashback(1, "@.dropped", period...), "the column secret is dropped")
+	r.mustApply(r.script("@.hashed", period...))
+	r.expectRows("SELECT CONCAT(n, secret) FROM @.hashed", "1clear")
+
+	for _, damage := range []string{"UPDATE hashed SET secret = 'other'", "DELETE FROM hashed"} {
+		period := r.damage(damage)
+		for _, flags := range [][]string{period, append(period, "--redo")} {
+			expectPhrases(t, r.flashback(1, "@.hashed", flags...), "the column secret is hashed")
+		}
+	}
 }
