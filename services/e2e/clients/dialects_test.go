@@ -65,6 +65,12 @@ func strictValue(c column) func(string) string {
 		return c.fromMask
 	case "float", "double":
 		return c.fromFloat
+	case "decimal":
+		// Canal leaves out some of a fraction's last zeros.
+		return func(s string) string {
+			_, fraction, _ := strings.Cut(s, ".")
+			return s + strings.Repeat("0", max(0, c.scale-len(fraction)))
+		}
 	case "binary":
 		// Canal leaves out the padding, as the binlog does.
 		return func(s string) string { return s + strings.Repeat("\x00", max(0, c.size-len([]rune(s)))) }
