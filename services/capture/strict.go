@@ -65,8 +65,6 @@ func canalStatement(c *change.Change) strict.Statement {
 		}
 	case head.Action == statement.AlterTable:
 		s.Type = canalAlterType(head.Rest)
-	case head.Action == 0 && c.Op == change.DDL:
-		s.Type = "QUERY"
 	default:
 		s.Type = canalTypes[head.Action]
 	}

@@ -38,6 +38,7 @@ func TestWhichNoticesReachAStrictTopic(t *testing.T) {
 		notice(uow, change.DDL, "a", "v", drop)
 	}
 	notice(2, change.Statement, "a", "t", "a change to a.p may have cascaded to this table through a foreign key, which MySQL does not log")
+	notice(5, change.DDL, "a", "t", "/* the column rules of this table changed */")
 	notice(3, change.Truncate, "a", "t", "TRUNCATE t")
 	// The rows of a table with no key go to the partition of the database's hash, which is 97.
 	notice(4, change.Truncate, "a", "t", "TRUNCATE TABLE `a`.`t`"+ingest.SnapshotFollows)

@@ -60,15 +60,7 @@ func (r *rowsReader) readRow(t *change.Table, all conversions, row, unchanged *c
 	for i := range t.Columns {
 		switch {
 		case more && in.Accept(t.Member(i)):
-			if all == nil || all[i] == nil {
-				details.ReadCell(in, row)
-			} else if in.Accept("null") {
-				row.AddNull()
-			} else {
-				r.cell = in.AppendString(r.cell[:0])
-				row.Text = all[i].AppendCanonical(row.Text, r.cell)
-				row.EndValue()
-			}
+			r.readCell(all, row, i)
 			more = in.Accept(",")
 		case unchanged != nil:
 			row.AddFrom(unchanged, i)
@@ -77,4 +69,17 @@ func (r *rowsReader) readRow(t *change.Table, all conversions, row, unchanged *c
 		}
 	}
 	in.Expect("}")
+}
+
+func (r *rowsReader) readCell(all conversions, row *change.Row, column int) {
+	switch {
+	case all == nil || all[column] == nil:
+		details.ReadCell(&r.in, row)
+	case r.in.Accept("null"):
+		row.AddNull()
+	default:
+		r.cell = r.in.AppendString(r.cell[:0])
+		row.Text = all[column].AppendCanonical(row.Text, r.cell)
+		row.EndValue()
+	}
 }

@@ -79,8 +79,8 @@ func (e *Encoder) encode(in *format.Input, c *change.Change) *format.Record {
 	if c.Op == change.Delete {
 		row, image = before, in.Images.Before
 	}
-	b := append(e.message[:0], `{"data":[`...)
-	if l.conversions == nil {
+	b := e.message[:0]
+	if b = append(b, `{"data":[`...); l.conversions == nil {
 		b = append(b, image...)
 	} else {
 		b = appendCells(b, t, row, nil)
@@ -95,7 +95,8 @@ func (e *Encoder) encode(in *format.Input, c *change.Change) *format.Record {
 	b = l.appendKeyNames(append(b, `,"pkNames":`...), t, row)
 	b = l.appendSQLTypes(append(b, `,"sql":"","sqlType":`...), row)
 	b = appendBuilt(append(append(b, `,"table":`...), l.table...), in)
-	e.message = append(b, endings[c.Op]...)
+	b = append(b, endings[c.Op]...)
+	e.message = b
 	return e.record(c.GSN, partitionOf(l.placement.hash(row), in.Partitions))
 }
 

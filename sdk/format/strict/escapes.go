@@ -29,6 +29,7 @@ func (r *respelling) apply(text []byte, room *[]byte) []byte {
 	if copied == 0 {
 		return text
 	}
-	*room = append(out, text[copied:]...)
-	return *room
+	out = append(out, text[copied:]...)
+	*room = out
+	return out
 }

@@ -111,7 +111,7 @@ func TestAConsumerMovesFromCanal(t *testing.T) {
 		}
 		// Canal rewrites the file in place, so it must not be killed just then.
 		must(t, canal.Signal(syscall.SIGSTOP))
-		if meta, _ := os.ReadFile(filepath.Join(canal.dir, "running", "meta.dat")); !bytes.Contains(meta, []byte("postion")) {
+		if meta, _ := os.ReadFile(filepath.Join(canal.dir, "running", "meta.dat")); !bytes.Contains(meta, []byte("journalName")) {
 			return errors.Join(errors.New("the running destination has no cursor yet"), canal.Signal(syscall.SIGCONT))
 		}
 		return nil

@@ -49,9 +49,11 @@ func readCanalCursor(given string) (*canalCursor, error) {
 	return parseCanalCursor(text)
 }
 
-// cursorMember is spelled as Canal spells it. Only that member is read, since what
-// surrounds it differs between meta.dat, ZooKeeper and releases, and is not always JSON.
-var cursorMember = regexp.MustCompile(`"postion"\s*:`)
+const cursorName = `"postion"` //nolint:misspell // Canal's spelling
+
+// cursorMember is all that is read, since what surrounds it
+// differs between meta.dat, ZooKeeper and releases, and is not always JSON.
+var cursorMember = regexp.MustCompile(cursorName + `\s*:`)
 
 // parseCanalCursor returns the earliest, as meta.dat has one for each client.
 func parseCanalCursor(text []byte) (earliest *canalCursor, err error) {
@@ -68,7 +70,7 @@ func parseCanalCursor(text []byte) (earliest *canalCursor, err error) {
 		}
 	}
 	if earliest == nil {
-		return nil, errors.New(`it has no cursor, which Canal writes as "postion":{...} once it has delivered something: give Canal's meta.dat, its cursor in ZooKeeper, or the last one in its meta.log as docs/canal.md shows`)
+		return nil, errors.New(`it has no cursor, which Canal writes as ` + cursorName + `:{...} once it has delivered something: give Canal's meta.dat, its cursor in ZooKeeper, or the last one in its meta.log as docs/canal.md shows`)
 	}
 	return earliest, nil
 }

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	cursorText = `"postion":{"gtid":"","included":false,"journalName":"binlog.000042","position":1157,"serverId":7,"timestamp":1798761600000}`
+	cursorText = cursorName + `:{"gtid":"","included":false,"journalName":"binlog.000042","position":1157,"serverId":7,"timestamp":1798761600000}`
 	metaText   = `{"clientDatas":[{"clientIdentity":{"clientId":1001,"destination":"example","filter":""},"cursor":{"identity":{"slaveId":-1},` + cursorText + `}}],"destination":"example"}`
 )
 
@@ -42,7 +42,7 @@ func TestABadCursorIsExplained(t *testing.T) {
 	for given, want := range map[string]string{
 		filepath.Join(t.TempDir(), "absent"):             "give a copy of Canal's meta.dat",
 		`{"clientDatas":[{"clientIdentity":{}}]}`:        "it has no cursor",
-		metaText[:strings.Index(metaText, "57")]:         "damaged",
+		metaText[:len(metaText)-50]:                      "damaged",
 		strings.Replace(metaText, "1157", "-5", 1):       "damaged",
 		strings.Replace(metaText, "journalName", "n", 1): "lacks",
 	} {
