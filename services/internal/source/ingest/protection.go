@@ -22,25 +22,25 @@ const (
 // guard returns how a definition that holds at a place is published. A table with
 // protected columns needs the catalogue, since no table map tells which columns
 // MySQL computes from them.
-func (ts *tables) guard(clear *change.Table, at binlog.Place, ahead *binlog.GTIDSet) (*protect.Guard, error) {
-	name := clear.Shard
+func (ts *tables) guard(bare *change.Table, at binlog.Place, ahead *binlog.GTIDSet) (*protect.Guard, error) {
+	name := bare.Shard
 	rules := ts.policy.For(name)
-	if rules.Any() && slices.ContainsFunc(clear.Columns, func(c change.Column) bool { return rules.Of(c.Name) != "" }) && ts.lacks(clear) != nil {
+	if rules.Any() && slices.ContainsFunc(bare.Columns, func(c change.Column) bool { return rules.Of(c.Name) != "" }) && ts.lacks(bare) != nil {
 		ts.distrust(name, errors.New("it has other columns"))
 		if err := ts.fill(at, ahead); err != nil && !isUnreadable(err) {
 			return nil, err
 		}
-		if why := ts.lacks(clear); why != nil {
+		if why := ts.lacks(bare); why != nil {
 			return nil, refusal("%s has protected columns, and the log does not say whether others are computed from them (%w). %s, or leave it out with --exclude", name, why, ts.remedy)
 		}
 	}
-	return ts.guardKnown(clear)
+	return ts.guardKnown(bare)
 }
 
 // lacks returns why the catalogue does not have a table with those columns.
-func (ts *tables) lacks(clear *change.Table) error {
-	known, err := ts.definitions.catalog.Table(clear.Shard)
-	if err == nil && !slices.EqualFunc(known.Columns, clear.Columns, sameName) {
+func (ts *tables) lacks(bare *change.Table) error {
+	known, err := ts.definitions.catalog.Table(bare.Shard)
+	if err == nil && !slices.EqualFunc(known.Columns, bare.Columns, sameName) {
 		return errors.New("the definition that is known has other columns")
 	}
 	return err
@@ -49,15 +49,15 @@ func (ts *tables) lacks(clear *change.Table) error {
 func sameName(a, b change.Column) bool { return a.Name == b.Name }
 
 // guardKnown is guard for a definition that the catalogue has.
-func (ts *tables) guardKnown(clear *change.Table) (*protect.Guard, error) {
-	if !ts.policy.For(clear.Shard).Any() {
-		return &protect.Guard{Table: clear}, nil
+func (ts *tables) guardKnown(bare *change.Table) (*protect.Guard, error) {
+	if !ts.policy.For(bare.Shard).Any() {
+		return &protect.Guard{Table: bare}, nil
 	}
-	ts.derive(clear.Shard)
-	if err := ts.policy.Observe(clear.Shard, clear.Columns); err != nil {
+	ts.derive(bare.Shard)
+	if err := ts.policy.Observe(bare.Shard, bare.Columns); err != nil {
 		return nil, refusal("%w", err)
 	}
-	g, err := ts.policy.For(clear.Shard).Guard(clear)
+	g, err := ts.policy.For(bare.Shard).Guard(bare)
 	if err != nil {
 		return nil, refusal("%w", err)
 	}
@@ -116,9 +116,9 @@ func (ts *tables) protectEffect(e *change.Effect, former protect.Former) error {
 		return nil
 	}
 	var g *protect.Guard
-	clear, err := change.NewTable(*e.Table)
+	bare, err := change.NewTable(*e.Table)
 	if err == nil {
-		g, err = ts.guardKnown(clear)
+		g, err = ts.guardKnown(bare)
 	}
 	if err != nil {
 		e.Table, e.Columns, e.KeepsKey = nil, nil, false

@@ -214,15 +214,15 @@ func (ts *tables) compile(name change.Name, description []byte) (plan *rows.Plan
 }
 
 func (ts *tables) define(t *table, at binlog.Place, ahead *binlog.GTIDSet) error {
-	clear, err := change.NewTable(change.Definition{Name: ts.filter.Shards.Logical(t.name), Shard: t.name, Columns: t.plan.Columns, Key: t.plan.Key})
+	bare, err := change.NewTable(change.Definition{Name: ts.filter.Shards.Logical(t.name), Shard: t.name, Columns: t.plan.Columns, Key: t.plan.Key})
 	if err != nil {
 		return damaged(err)
 	}
-	if t.guard, err = ts.guard(clear, at, ahead); err != nil {
+	if t.guard, err = ts.guard(bare, at, ahead); err != nil {
 		return err
 	}
 	t.definition = t.guard.Table
-	t.rowCost = max(rowCost(clear), rowCost(t.definition)+dataCost*t.guard.Growth()) + 2*t.plan.MaxLabelBytes()
+	t.rowCost = max(rowCost(bare), rowCost(t.definition)+dataCost*t.guard.Growth()) + 2*t.plan.MaxLabelBytes()
 	if len(t.plan.Key) > 0 {
 		t.key = make([]bool, len(t.plan.Columns))
 		for _, column := range t.plan.Key {

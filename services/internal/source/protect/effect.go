@@ -15,7 +15,7 @@ type Former struct {
 
 // Effect rewrites an effect whose Table is the one that the guard was made for.
 func (g *Guard) Effect(e *change.Effect, former Former) {
-	clear, values := e.Table.Columns, e.Columns
+	bare, values := e.Table.Columns, e.Columns
 	if e.Table, e.Columns = &g.Table.Definition, nil; values == nil {
 		return
 	}
@@ -25,7 +25,7 @@ func (g *Guard) Effect(e *change.Effect, former Former) {
 			protection = g.columns[i].protection
 		}
 		if protection != change.Dropped {
-			e.Columns = append(e.Columns, g.columnEffect(value, clear[i], protection, former))
+			e.Columns = append(e.Columns, g.columnEffect(value, bare[i], protection, former))
 		}
 	}
 	e.KeepsKey = e.KeepsKey && !slices.ContainsFunc(e.Table.Key, func(column int) bool { return e.Columns[column].Unstated })

@@ -40,10 +40,10 @@ type guarded struct {
 }
 
 // NewGuard protects the columns for which protectionOf gives a protection.
-func NewGuard(clear *change.Table, protectionOf func(column string) change.Protection, key *Key) (*Guard, error) {
+func NewGuard(bare *change.Table, protectionOf func(column string) change.Protection, key *Key) (*Guard, error) {
 	g := &Guard{key: key}
-	def := change.Definition{Name: clear.Name, Shard: clear.Shard}
-	for _, c := range clear.Columns {
+	def := change.Definition{Name: bare.Name, Shard: bare.Shard}
+	for _, c := range bare.Columns {
 		protection := protectionOf(c.Name)
 		g.columns = append(g.columns, guarded{protection, len(def.Columns), hasFraction(c)})
 		if protection == change.Dropped {
@@ -53,16 +53,16 @@ func NewGuard(clear *change.Table, protectionOf func(column string) change.Prote
 		}
 	}
 	if !slices.ContainsFunc(g.columns, func(c guarded) bool { return c.protection != "" }) {
-		return &Guard{Table: clear}, nil
+		return &Guard{Table: bare}, nil
 	}
-	for _, column := range clear.Key {
-		if err := checkKeyColumn(clear.Shard, clear.Columns[column].Name, g.columns[column].protection); err != nil {
+	for _, column := range bare.Key {
+		if err := checkKeyColumn(bare.Shard, bare.Columns[column].Name, g.columns[column].protection); err != nil {
 			return nil, err
 		}
 		def.Key = append(def.Key, g.columns[column].at)
 	}
 	if len(def.Columns) == 0 {
-		return nil, fmt.Errorf("every column of %s is dropped: mask one instead, or leave the table out with --exclude", clear.Shard)
+		return nil, fmt.Errorf("every column of %s is dropped: mask one instead, or leave the table out with --exclude", bare.Shard)
 	}
 	var err error
 	g.Table, err = change.NewTable(def)

@@ -82,9 +82,9 @@ func TestEffectStatesOnlyWhatHoldsOfHashes(t *testing.T) {
 		c.Name = name
 		return c
 	}
-	clear := tableOf([]int{2}, named("h_wider", decimal), named("h_text", text), named("h_was_clear", text), named("h_new", decimal))
-	e := &change.Effect{Table: &clear.Definition, KeepsKey: true, Columns: []change.ColumnEffect{{Was: "h_wider"}, {Was: "h_text"}, {Was: "clear"}, {Fill: new("1.50")}}}
-	must(rules.Guard(clear)).Effect(e, protect.Former{Rules: rules, Columns: []change.Column{named("h_wider", decimal), named("h_text", decimal), named("clear", text)}})
+	bare := tableOf([]int{2}, named("h_wider", decimal), named("h_text", text), named("h_was_clear", text), named("h_new", decimal))
+	e := &change.Effect{Table: &bare.Definition, KeepsKey: true, Columns: []change.ColumnEffect{{Was: "h_wider"}, {Was: "h_text"}, {Was: "clear"}, {Fill: new("1.50")}}}
+	must(rules.Guard(bare)).Effect(e, protect.Former{Rules: rules, Columns: []change.Column{named("h_wider", decimal), named("h_text", decimal), named("clear", text)}})
 	e.Table = nil
 	if want := `{"columns":[{"was":"h_wider"},{"was":"h_text","unstated":true},{"unstated":true},{"fill":"` + hashOfOneAndAHalf + `"}]}`; string(e.JSON()) != want {
 		t.Errorf("got  %s\nwant %s", e.JSON(), want)
@@ -134,12 +134,12 @@ func FuzzRule(f *testing.F) {
 func BenchmarkHashOneColumn(b *testing.B) {
 	g := must(policyOf(protect.Config{Hash: []string{"shop.users.email"}}).For(users).Guard(tableOf([]int{0},
 		change.Column{Name: "id"}, change.Column{Name: "k"}, change.Column{Name: "c"}, change.Column{Name: "email"})))
-	var clear, c change.Change
+	var bare, c change.Change
 	var scratch protect.Scratch
-	fill(&clear.After, "1234567", "7654321", strings.Repeat("c", 119), "someone.else@example.org")
+	fill(&bare.After, "1234567", "7654321", strings.Repeat("c", 119), "someone.else@example.org")
 	b.ReportAllocs()
 	for b.Loop() {
-		c.CopyFrom(&clear)
+		c.CopyFrom(&bare)
 		g.Apply(&c, &scratch)
 	}
 }

@@ -58,7 +58,7 @@ func (k *Key) ID() string {
 func (k *Key) String() string { return k.ID() }
 
 // Seal encrypts what capture must store for itself and may hold clear values.
-func (k *Key) Seal(clear []byte) []byte { return k.sealer.Seal(nil, nil, clear, nil) }
+func (k *Key) Seal(bare []byte) []byte { return k.sealer.Seal(nil, nil, bare, nil) }
 
 // Open returns false for what another key sealed, and for all if k is nil.
 func (k *Key) Open(sealed []byte) (opened []byte, ok bool) {

@@ -158,11 +158,13 @@ func TestAColumnThatVanishesWithoutDDL(t *testing.T) {
 		{columns: "id mail", stops: true},
 		{columns: "id mail", script: "RENAME TABLE t TO old, other TO t", stops: true},
 		{columns: "id mail", script: "DROP TABLE t; CREATE TABLE t (id INT, mail TEXT)", stops: true},
+		{columns: "id mail phone", stops: true},
+		{columns: "id other address"},
 		{columns: "id"},
 		{columns: "id mail", gone: "d.t.email"},
 		{columns: "id mail", script: "ALTER TABLE t DROP email, ADD mail TEXT"},
 	} {
-		p := policyOf(protect.Config{Mask: []string{"d.t.email"}, Gone: strings.Fields(c.gone)})
+		p := policyOf(protect.Config{Mask: []string{"d.t.email", "d.*.phone", "d.t.address"}, Gone: strings.Fields(c.gone)})
 		must(0, p.Observe(nameOf("t"), columnsNamed("id", "email")))
 		follow(p, c.script)
 		if err := p.Observe(nameOf("t"), columnsNamed(strings.Fields(c.columns)...)); (err != nil) != c.stops || p.For(nameOf("t")).Of("mail") != "" {

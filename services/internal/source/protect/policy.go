@@ -144,11 +144,11 @@ func (t TableRules) protectsLike(column string, other TableRules, otherColumn st
 }
 
 // Guard protects a definition of the table.
-func (t TableRules) Guard(clear *change.Table) (*Guard, error) {
+func (t TableRules) Guard(bare *change.Table) (*Guard, error) {
 	if !t.Any() {
-		return &Guard{Table: clear}, nil
+		return &Guard{Table: bare}, nil
 	}
-	return NewGuard(clear, t.Of, t.key)
+	return NewGuard(bare, t.Of, t.key)
 }
 
 // For returns the rules of a physical table. The helper tables of an online schema

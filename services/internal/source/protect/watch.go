@@ -13,17 +13,17 @@ import (
 // if one of them may be a protected column under a name that no DDL gave it.
 func (p *Policy) Observe(table change.Name, columns []change.Column) error {
 	rules, last := p.For(table), p.tables[lowered(table)]
-	var protected, clear []string
+	var protected, bare []string
 	for _, c := range columns {
 		if rules.Of(c.Name) != "" {
 			protected = append(protected, strings.ToLower(c.Name))
 		} else {
-			clear = append(clear, strings.ToLower(c.Name))
+			bare = append(bare, strings.ToLower(c.Name))
 		}
 	}
-	protected, clear = union(protected), union(clear)
+	protected, bare = union(protected), union(bare)
 	if last != nil {
-		lost, gained := p.unexplained(table, last, protected), without(clear, last.Clear)
+		lost, gained := p.unexplained(table, last, protected), without(bare, last.Clear)
 		if len(lost) > 0 && len(gained) > 0 {
 			return fmt.Errorf("%s has lost the protected column %s and gained %s, and no DDL in the log says that it was renamed or dropped. "+
 				"If its values are in a new column, add a rule for that, such as --%s %s; if they are not, give --column-gone %s",
@@ -31,11 +31,11 @@ func (p *Policy) Observe(table change.Name, columns []change.Column) error {
 		}
 	}
 	if last == nil && protected == nil ||
-		last != nil && slices.Equal(last.Protected, protected) && slices.Equal(last.Clear, clear) && last.Departed == nil && !last.Absent {
+		last != nil && slices.Equal(last.Protected, protected) && slices.Equal(last.Clear, bare) && last.Departed == nil && !last.Absent {
 		return nil
 	}
 	m := p.remember(table)
-	m.Protected, m.Clear, m.Departed, m.Absent = protected, clear, nil, false
+	m.Protected, m.Clear, m.Departed, m.Absent = protected, bare, nil, false
 	return nil
 }
 
@@ -49,8 +49,11 @@ func (p *Policy) unexplained(table change.Name, last *memory, protected []string
 	lost := slices.DeleteFunc(without(last.Protected, slices.Concat(protected, last.Departed)), func(column string) bool {
 		return rules.Of(column) == "" || slices.ContainsFunc(p.gone, func(g Pattern) bool { return g.namesTable(table, p.shards) && g.column(column) })
 	})
-	// A rule that was added for a new column says where one of them went.
-	if len(without(protected, slices.Concat(last.Protected, last.Clear))) >= len(lost)+len(last.Departed) {
+	// A rule that spells out a new column says where one of them went. A wildcard may match by chance.
+	named := slices.DeleteFunc(without(protected, slices.Concat(last.Protected, last.Clear)), func(column string) bool {
+		return !slices.ContainsFunc(rules.claims, func(c claim) bool { return c.exactness == exactName && c.covers(column) })
+	})
+	if len(named) >= len(lost)+len(last.Departed) {
 		return nil
 	}
 	return lost
