@@ -93,7 +93,7 @@ func (c *courier) deliver(ctx context.Context, items []item, patience int) error
 			a.reason += "; " + err.Error()
 		}
 		if !suspected.IsZero() {
-			a.reason = "change " + items[0].ID.String() + ": " + a.reason
+			a.reason = "change " + items[0].id.String() + ": " + a.reason
 		}
 		if err := c.pause(ctx, tries, a); err != nil {
 			return err

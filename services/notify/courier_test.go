@@ -67,7 +67,7 @@ func (s *scene) deliver(t *testing.T, count, batchSize int) (err error) {
 
 func numbered(count int) (items []item) {
 	for gsn := range count {
-		items = append(items, item{ID: change.ID{Source: "main", Epoch: 1, GSN: uint64(gsn)}, json: fmt.Append(nil, gsn)})
+		items = append(items, item{id: change.ID{Source: "main", Epoch: 1, GSN: uint64(gsn)}, json: fmt.Append(nil, gsn)})
 	}
 	return items
 }
@@ -152,10 +152,11 @@ func TestPausesGrowVaryAndHeedTheReceiver(t *testing.T) {
 func TestABatchKeepsToItsBytes(t *testing.T) {
 	s, items := &Subscription{Name: strings.Repeat("n", 100), BatchSize: 1000, BatchBytes: 1024}, numbered(1000)
 	items[500].json = make([]byte, 2000)
-	for n := 0; len(items) > 0; items = items[n:] {
-		n = s.firstBatch(items)
-		if size := len(newMessage(s.Name, items[:n], true).body); (size > s.BatchBytes) != (n == 1 && items[0].GSN == 500) {
-			t.Fatalf("%d changes from %d take %d bytes", n, items[0].GSN, size)
+	for len(items) > 0 {
+		n := s.firstBatch(items)
+		if size := len(newMessage(s.Name, items[:n], true).body); (size > s.BatchBytes) != (n == 1 && items[0].id.GSN == 500) {
+			t.Fatalf("%d changes from %d take %d bytes", n, items[0].id.GSN, size)
 		}
+		items = items[n:]
 	}
 }

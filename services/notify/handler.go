@@ -23,7 +23,7 @@ const (
 
 // item is a change that is to be delivered.
 type item struct {
-	change.ID
+	id    change.ID
 	time  change.Micros
 	table change.Name
 	json  []byte
@@ -118,7 +118,7 @@ func (h *handler) Seal() func(context.Context) error {
 		// long runs from one partition, so sorting it would cost much and mend little.
 		if len(items) <= h.BatchSize {
 			slices.SortFunc(items, func(a, b item) int {
-				return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Epoch, b.Epoch), cmp.Compare(a.GSN, b.GSN))
+				return cmp.Or(cmp.Compare(a.id.Source, b.id.Source), cmp.Compare(a.id.Epoch, b.id.Epoch), cmp.Compare(a.id.GSN, b.id.GSN))
 			})
 		}
 		return h.courier.deliverAll(ctx, items, rejected)
@@ -133,7 +133,7 @@ func withoutBuried(items []item, state *subscription.State) []item {
 	}
 	var id []byte
 	return slices.DeleteFunc(items, func(it item) bool {
-		id = topic.AppendID(id[:0], it.ID)
+		id = topic.AppendID(id[:0], it.id)
 		return state.Letters[string(id)] != nil
 	})
 }

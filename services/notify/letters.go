@@ -39,8 +39,8 @@ var (
 
 func letterOfChange(it item, a answer) *tidemarkv1.DeadLetter {
 	return &tidemarkv1.DeadLetter{
-		Id: it.ID.String(), Kind: string(a.outcome), Reason: shorten(a.reason),
-		Source: it.Source, Epoch: it.Epoch, Gsn: it.GSN, Database: it.table.Database, Table: it.table.Table, Time: int64(it.time),
+		Id: it.id.String(), Kind: string(a.outcome), Reason: shorten(a.reason),
+		Source: it.id.Source, Epoch: it.id.Epoch, Gsn: it.id.GSN, Database: it.table.Database, Table: it.table.Table, Time: int64(it.time),
 	}
 }
 

@@ -25,7 +25,7 @@ func newMessage(subscription string, items []item, redelivery bool) message {
 	for i := range items {
 		it := &items[i]
 		size += len(it.json) + len(",")
-		identities = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(append(identities, it.Source...), it.Epoch), it.GSN)
+		identities = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(append(identities, it.id.Source...), it.id.Epoch), it.id.GSN)
 	}
 	if len(items) == 0 {
 		identities = append(identities, rand.Text()...)

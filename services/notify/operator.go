@@ -117,7 +117,7 @@ func (o *Operator) recover(ctx context.Context, s *Subscription, letter *tidemar
 	r := letter.GetRecords()
 	if r == nil {
 		json, err := o.Change(ctx, letter)
-		return []item{{ID: change.ID{Source: letter.GetSource(), Epoch: letter.GetEpoch(), GSN: letter.GetGsn()}, json: json}}, err
+		return []item{{id: change.ID{Source: letter.GetSource(), Epoch: letter.GetEpoch(), GSN: letter.GetGsn()}, json: json}}, err
 	}
 	errGone := errors.New("it is no longer in Kafka: send the tables again with `tidemark snapshot`, and acknowledge it")
 	if letter.GetKind() == kindExpired {
