@@ -71,7 +71,7 @@ func (ch *chain) give(ctx context.Context, c *change.Change) error {
 				continue
 			}
 			if err := l.Begin(ctx, &ch.tx); err != nil {
-				return l.failed("in Begin at "+c.ID.String(), err)
+				return l.failed("in Begin at "+ch.tx.Position.String(), err)
 			}
 			l.begun = true
 		}

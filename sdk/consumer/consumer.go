@@ -55,7 +55,7 @@ func Run(ctx context.Context, cfg Config, handler Handler) error {
 		return c.run(ctx)
 	}
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // it was asked to stop
+		return nil
 	}
 	return err
 }

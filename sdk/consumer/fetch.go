@@ -66,11 +66,12 @@ func (f *fetcher) fetch(ctx context.Context, requests []request, options fetchOp
 		}
 		f.routes.Clear()
 		// A broker that has just become the leader, or heard of the topic, may lag.
-		if !errors.Is(err, kerr.UnknownTopicOrPartition) && !errors.Is(err, kerr.OffsetOutOfRange) {
+		switch {
+		case !errors.Is(err, kerr.UnknownTopicOrPartition) && !errors.Is(err, kerr.OffsetOutOfRange):
 			missingSince = time.Time{}
-		} else if missingSince.IsZero() {
+		case missingSince.IsZero():
 			missingSince = time.Now()
-		} else if time.Since(missingSince) >= metadataWait {
+		case time.Since(missingSince) >= metadataWait:
 			return fmt.Errorf("%w: offset %d of %s is gone, as Kafka lost it or the topic was deleted", ErrExpired, requests[0].offset, requests[0].partition)
 		}
 		if tries < quietRetries && !errors.Is(err, ErrExpired) {

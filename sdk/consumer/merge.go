@@ -16,7 +16,7 @@ import (
 )
 
 // A partition's fetch has a share of the budget, within these limits.
-const smallestFetch, largestFetch = 4 << 10, 512 << 10
+const smallestFetch, largestFetch = 4 << 10, 2 << 20
 
 // merger puts the records of a ledger entry back in order. One goroutine may use it at a time.
 type merger struct {

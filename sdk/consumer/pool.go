@@ -21,8 +21,9 @@ func (p *fetchPool) GetDecompressBytes(compressed []byte, codec kgo.CompressionC
 		return p.bytes.get(min(typicalRatio*len(compressed), largestGuess))
 	}
 	total := 0
-	for size := 0; len(blocks) > 0; total += size {
-		_, blocks, size = cutBlock(blocks)
+	for len(blocks) > 0 {
+		_, rest, size := cutBlock(blocks)
+		blocks, total = rest, total+size
 	}
 	return p.bytes.get(total)
 }

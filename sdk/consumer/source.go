@@ -78,7 +78,7 @@ func (s *source) run(ctx context.Context) (err error) {
 		}
 		// Time for a member that has been replaced to hear of it.
 		if sleep(ctx, retryWait) != nil {
-			return nil //nolint:nilerr // what failed was interrupted, and will be done again
+			return nil // what failed was interrupted, and will be done again
 		}
 	}
 }

@@ -269,7 +269,7 @@ func TestResumingDoesNotReadTheLedgerBeforeThePosition(t *testing.T) {
 		c.transact("shop.a")
 	}
 	var fetches, offsets atomic.Int64
-	c.cluster.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive // the broker's signature
+	c.cluster.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		if t := request.(*kmsg.FetchRequest).Topics; len(t) > 0 && t[0].Partitions[0].PartitionMaxBytes > 4<<10 {
 			offsets.CompareAndSwap(0, t[0].Partitions[0].FetchOffset)
 		}

@@ -49,7 +49,8 @@ func (w *Writer) Append(dst []byte, c *change.Change) []byte {
 		b = jsontext.AppendUint(append(b, `,"uow":`...), t.uow)
 		b = jsontext.AppendUint(append(b, `,"time":`...), uint64(t.time))
 		b = jsontext.AppendUint(append(b, `,"commitTime":`...), uint64(t.commitTime))
-		w.transaction, w.shared = t, append(b, `,"position":`...)
+		b = append(b, `,"position":`...)
+		w.transaction, w.shared = t, b
 	}
 	dst = jsontext.AppendUint(append(dst, w.shared...), o.Position)
 	dst = jsontext.AppendUint(append(dst, `,"bytes":`...), o.Bytes)
