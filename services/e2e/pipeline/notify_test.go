@@ -67,7 +67,7 @@ func TestADeadLetterWithholdsItsTableUntilItIsSettled(t *testing.T) {
 			case v == nil:
 			case *v == "crash":
 				return http.StatusInternalServerError, false
-			case len(*v) > 1<<20 && !(cured && batch.Redelivery):
+			case len(*v) > 1<<20 && (!cured || !batch.Redelivery):
 				return http.StatusRequestEntityTooLarge, false
 			}
 		}
