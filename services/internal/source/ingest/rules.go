@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
@@ -96,7 +95,7 @@ func (s *Source) checkMatches(ctx context.Context, rules []*protect.Rule, column
 		if columns.Matches(r, s.filter.Shards) {
 			continue
 		}
-		problem := columns.Unmatched(r, s.filter.Shards)
+		problem := columns.Within(s.filter.Match).Unmatched(r, s.filter.Shards)
 		if r.IsAmong(s.cfg.SharedRules) {
 			if matched, err := s.matchesElsewhere(ctx, r); matched {
 				continue
@@ -137,9 +136,7 @@ func (s *Source) SurveyRules(stored []byte) (found run.Findings) {
 	if found.Add(err); err != nil {
 		return found
 	}
-	captured := protect.Inventory(maps.Clone(columns))
-	maps.DeleteFunc(captured, func(name change.Name, _ []string) bool { return !s.filter.Match(name) })
-	for _, r := range policy.Idle(captured) {
+	for _, r := range policy.Idle(protect.Inventory(columns).Within(s.filter.Match)) {
 		if !r.IsAmong(s.cfg.SharedRules) {
 			found.Warn("check it against --include; if its column is gone for good, replace it with --lift-rule", "%s protects no column that is captured now", r)
 		}

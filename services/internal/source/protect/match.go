@@ -2,6 +2,7 @@ package protect
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -33,6 +34,13 @@ func (in Inventory) AddFormer(later []statement.Moves) {
 			}
 		}
 	}
+}
+
+// Within returns the part about some tables.
+func (in Inventory) Within(selected func(change.Name) bool) Inventory {
+	part := maps.Clone(in)
+	maps.DeleteFunc(part, func(table change.Name, _ []string) bool { return !selected(table) })
+	return part
 }
 
 // Matches reports whether a rule names any of the columns.
