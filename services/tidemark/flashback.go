@@ -53,7 +53,7 @@ func newFlashbackCommand(o *options) *cobra.Command {
 	f.StringVar(&r.Source, "source-name", "", "only the changes of the source with this `name`")
 	f.BoolVar(&r.Redo, "redo", false, "write the changes themselves, in their own order")
 	f.BoolVar(&r.SkipConflicts, "skip-conflicts", false, "have the script list a row that has changed since, and go on")
-	f.BoolVar(&r.WithoutChildren, "without-children", false, "restore deleted rows even though what a foreign key did to their children is not undone")
+	f.BoolVar(&r.WithoutChildren, "without-children", false, "restore parents even though what a foreign key did to their children is not undone; with --redo, let it act again")
 	f.BoolVar(&c.preview, "preview", false, "count the changes and the conflicts, and write no script")
 	f.StringVar(&c.out, "out", ".", "`folder` for the scripts")
 	f.DurationVar(&c.wait, "wait", 10*time.Second, "how long to wait for the period to be ready")
@@ -63,6 +63,12 @@ func newFlashbackCommand(o *options) *cobra.Command {
 }
 
 func (c *flashbackCommand) run(cmd *cobra.Command, o *options, tables []string) error {
+	// An unset variable in the shell must not widen the choice.
+	for _, name := range []string{"from", "gtid", "uow", "source-name"} {
+		if f := cmd.Flags().Lookup(name); f.Changed && f.Value.String() == f.DefValue {
+			return fmt.Errorf("%s is %q, which chooses nothing: give it a value, or leave it out", name, f.DefValue)
+		}
+	}
 	if err := c.completeRequest(tables); err != nil {
 		return err
 	}
@@ -146,11 +152,19 @@ func (c *flashbackCommand) config(o *options) (cfg flashback.Config, err error) 
 		case len(answer.GetExceptions()) > 0:
 			i := answer.GetExceptions()[0]
 			return fmt.Errorf("the period has the acknowledged incident %s (%s), so history is not whole there; choose a period without it", i.GetId(), i.GetKind())
+		case len(answer.GetUnproved()) > 0:
+			s := answer.GetUnproved()[0]
+			return fmt.Errorf("history lacks changes to %s.%s from %s, which were only healed at %s (incident %s); choose a period without that stretch", s.GetDatabase(), s.GetTable(),
+				c.show(s.GetFirstTime().AsTime()), c.show(s.GetHealedTime().AsTime()), s.GetIncident())
 		default:
 			return nil
 		}
 	}
 	return cfg, nil
+}
+
+func (c *flashbackCommand) show(t time.Time) string {
+	return query.ShowInstant(change.MicrosOf(t), c.zone)
 }
 
 // write gives the scripts their names only once all are whole. A preview goes through
@@ -204,7 +218,7 @@ func (c *flashbackCommand) print(out io.Writer, plan *flashback.Plan, files []st
 		fmt.Fprintf(w, "Warning: %s.\n", oneLine(warning))
 	}
 	for i, file := range files {
-		fmt.Fprintf(w, "Read it, then apply it to the source %s: mysql < %s\n", plan.Scripts[i].Source, shellWord(file))
+		fmt.Fprintf(w, "Read it, then apply it to the primary of the source %s: mysql < %s\n", plan.Scripts[i].Source, shellWord(file))
 	}
 	return w.Flush()
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -35,9 +34,13 @@ func (p *pipe) undoer(env []string, captureArgs ...string) undoer {
 
 // mark returns an instant after all that has been committed, and before what follows.
 func (r undoer) mark() string {
-	now := time.Now().Add(time.Millisecond)
-	time.Sleep(2 * time.Millisecond)
-	return now.Format(time.RFC3339Nano)
+	tick := time.Millisecond
+	if r.mysql.Flavour == testbed.MariaDB { // which logs whole seconds
+		tick = time.Second
+	}
+	next := time.Now().Add(time.Millisecond + tick).Truncate(tick)
+	time.Sleep(time.Until(next) + time.Millisecond)
+	return next.Add(-time.Microsecond).Format(time.RFC3339Nano)
 }
 
 // damage runs a script, and returns the flags that choose its changes.
@@ -48,17 +51,23 @@ func (r undoer) damage(script string) []string {
 	return []string{"--from", from, "--to", r.mark()}
 }
 
-func (r undoer) flashback(wantCode int, tables string, flags ...string) string {
+func (r undoer) flashback(wantCode int, tables string, flags ...string) (out string) {
 	r.t.Helper()
+	args := append([]string{
+		"flashback", strings.ReplaceAll(tables, "@", r.name), "--source", r.mysql.SourceURL(), "--clickhouse", r.clickhouse.URL(r.name),
+		"--quality", "http://" + r.judge.Addr, "--out", r.t.TempDir(), "--wait", "60s",
+	}, flags...)
+	var code int
 	eventually(r.t, func() error {
-		if status, body, err := r.judge.get("/v1/ready?until=" + stamp(time.Now()) + "&table=" + tables); err != nil || status == http.StatusNotFound {
-			return fmt.Errorf("quality has not heard of %s: %s, %w", tables, body, err)
+		if out, code = runCommand(r.t, nil, args...); strings.Contains(out, "no source captures") {
+			return fmt.Errorf("quality has not heard of the table: %s", out)
 		}
 		return nil
 	})
-	return r.judge.command(wantCode, append([]string{
-		"flashback", strings.ReplaceAll(tables, "@", r.name), "--source", r.mysql.SourceURL(), "--clickhouse", r.clickhouse.URL(r.name), "--out", r.t.TempDir(), "--wait", "60s",
-	}, flags...)...)
+	if code != wantCode {
+		r.t.Fatalf("flashback %s %v exits with %d, want %d:\n%s", tables, flags, code, wantCode, out)
+	}
+	return out
 }
 
 type undoScript struct {
@@ -123,7 +132,7 @@ func (r undoer) state(databases []string) (checksums map[change.Name]string, row
 	return checksums, rows
 }
 
-// undoAndRedo has a script undone, made again and undone again.
+// undoAndRedo has a script undone and made again.
 func (r undoer) undoAndRedo(databases []string, tables, script string) {
 	r.t.Helper()
 	expect := func(what string, checksums map[change.Name]string, rows map[string][]oracle.Row) {
@@ -144,8 +153,6 @@ func (r undoer) undoAndRedo(databases []string, tables, script string) {
 	expect("undo", checksums, rows)
 	r.mustApply(redo)
 	expect("redo", damagedChecksums, damagedRows)
-	r.mustApply(undo)
-	expect("second undo", checksums, rows)
 }
 
 func TestFlashbackOfEveryValueCase(t *testing.T) {

@@ -13,7 +13,10 @@ import (
 )
 
 const (
-	rowChanges      = "op IN ('INSERT', 'UPDATE', 'DELETE')"
+	rowChanges = "op IN ('INSERT', 'UPDATE', 'DELETE')"
+	// foundGone is what a repair or a healing published, and so has no share of the log. It
+	// has neither the time of the deletion nor, for sure, the row that was deleted.
+	foundGone       = "(op = 'DELETE' AND bytes = 0)"
 	listedConflicts = 10
 )
 
@@ -82,7 +85,7 @@ func (r *Request) during() string {
 // choose adds to a row with one of the keys the other half of its key change.
 func (p *Plan) choose(ctx context.Context) error {
 	r, h := &p.request, p.history
-	if p.chosen = rowChanges + " AND " + r.named() + " AND " + r.during(); r.Keys == nil {
+	if p.chosen = rowChanges + " AND NOT " + foundGone + " AND " + r.named() + " AND " + r.during(); r.Keys == nil {
 		return nil
 	}
 	var tables, newest uint64
@@ -144,7 +147,7 @@ func (p *Plan) count(ctx context.Context) error {
 		}
 		s := p.shard(g.source, t)
 		s.Inserts, s.Updates, s.Deletes = s.Inserts+g.inserts, s.Updates+g.updates+g.rekeys, s.Deletes+g.deletes
-		s.versions = append(s.versions, version{t, g.first, g.inserts+g.deletes+g.rekeys > 0})
+		s.versions = append(s.versions, &version{Table: t, first: g.first, rewrites: g.inserts+g.deletes+g.rekeys > 0})
 		p.First, p.Last = min(p.First, change.Micros(g.from)), max(p.Last, change.Micros(g.to))
 	}
 	return nil
@@ -168,6 +171,15 @@ func (p *Plan) shard(source string, t *change.Table) *Shard {
 func (s *Shard) since(source string) string {
 	return fmt.Sprintf("source = %s AND shard_database = %s AND shard_table = %s AND (epoch, gsn) >= (%d, %d)",
 		clickhouse.Quote(source), clickhouse.Quote(s.Database), clickhouse.Quote(s.Table), s.versions[0].first.epoch, s.versions[0].first.gsn)
+}
+
+func (p *Plan) warnOfGoneRows(ctx context.Context) error {
+	var name change.Name
+	var rows uint64
+	return p.history.each(ctx, "SELECT database, table, count()"+p.history.from+foundGone+" AND "+p.request.named()+" AND "+p.request.during()+" GROUP BY 1, 2 ORDER BY 1, 2", func() error {
+		p.warn("MySQL did not log the deletion of rows that a repair or a healing found gone from %s (%d), so they are left out", name, rows)
+		return nil
+	}, &name.Database, &name.Table, &rows)
 }
 
 // countConflicts finds the keys with a change that is not chosen after one that is.

@@ -36,7 +36,8 @@ type Request struct {
 	Redo bool
 	// SkipConflicts has the script list a row that is not as it expects, and go on.
 	SkipConflicts bool
-	// WithoutChildren accepts that rows which a foreign key deleted or cleared are not restored.
+	// WithoutChildren accepts that rows which a foreign key deleted or cleared are not
+	// restored, or that a redo deletes or clears those that are there now.
 	WithoutChildren bool
 }
 
@@ -75,7 +76,7 @@ type Shard struct {
 	Conflicts    uint64   `json:"conflicts"`
 	ConflictKeys []string `json:"conflictKeys,omitempty"`
 
-	versions []version
+	versions []*version
 }
 
 // version is the chosen changes that have one definition.
@@ -84,6 +85,8 @@ type version struct {
 	first position
 	// rewrites says that some of them are not plain updates.
 	rewrites bool
+	// added has the columns that the table has gained since, where all its rows got one known value.
+	added []addedColumn
 }
 
 // position is a place in a source's stream.
@@ -139,7 +142,7 @@ func (p *Plan) prepare(ctx context.Context, cfg Config) error {
 		}
 	}
 	p.warn("triggers on these tables fire again when the script runs")
-	return nil
+	return p.warnOfGoneRows(ctx)
 }
 
 func (p *Plan) warn(format string, args ...any) {

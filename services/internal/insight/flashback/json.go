@@ -23,15 +23,17 @@ func appendJSON(dst, text []byte, exact string) (_ []byte, err error) {
 	var tree any
 	switch {
 	case exact != "":
-		document, _ := hex.DecodeString(exact)
-		tree, err = jsonb.Parse(document)
+		var document []byte
+		if document, err = hex.DecodeString(exact); err == nil {
+			tree, err = jsonb.Parse(document)
+		}
 	case delicate.Match(text):
 		tree, err = jsonb.ParseText(text)
 	default:
 		return appendText(dst, text), nil
 	}
 	if err != nil {
-		return dst, fmt.Errorf("history's JSON is damaged: %w", err)
+		return dst, fmt.Errorf("a JSON document cannot be written back: %w", err)
 	}
 	// An array's element has the same type as a document, which CAST would give a string only by parsing it.
 	dst, err = appendTree(append(dst, "JSON_EXTRACT("...), []any{tree})

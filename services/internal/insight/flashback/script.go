@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
@@ -18,11 +19,17 @@ const (
 	flushBytes            = 256 << 10
 )
 
-// Strict mode would refuse an ENUM's error value, which MySQL can have stored.
-const session = `SET NAMES utf8mb4;
-SET time_zone = '+00:00', sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', sql_safe_updates = 0, sql_auto_is_null = 0;
+const (
+	// No literal has a backslash, and without escapes the client leaves those of names alone.
+	lenientMode = "NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_BACKSLASH_ESCAPES"
+	// strictMode fails where a column no longer takes a value whole.
+	strictMode = lenientMode + ",STRICT_ALL_TABLES"
+
+	session = `SET NAMES utf8mb4;
+SET time_zone = '+00:00', sql_safe_updates = 0, sql_auto_is_null = 0, foreign_key_checks = 1, unique_checks = 1;
 START TRANSACTION;
 `
+)
 
 // scriptWriter turns changes, in the order in which they are to be applied, into SQL.
 type scriptWriter struct {
@@ -36,6 +43,7 @@ type scriptWriter struct {
 	holding    bool
 	last       transaction
 	statements int
+	mode       string
 }
 
 type transaction struct{ epoch, uow uint64 }
@@ -55,13 +63,20 @@ func (w *scriptWriter) begin() {
 
 // comment escapes line breaks, so that names stay in it.
 func (w *scriptWriter) comment(format string, args ...any) {
-	quoted := strconv.Quote(fmt.Sprintf(format, args...))
-	w.add("-- ", quoted[1:len(quoted)-1], "\n")
+	w.add("-- ", printable(fmt.Sprintf(format, args...)), "\n")
+}
+
+func printable(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return text
+	}
+	quoted := strconv.Quote(text)
+	return quoted[1 : len(quoted)-1]
 }
 
 func (w *scriptWriter) change(c *change.Change) error {
 	if !c.Whole() {
-		return fmt.Errorf("the change %s to %s was logged only in part (binlog_row_image was not FULL), or is a repair; choose changes without it", c.ID, c.Table.Shard)
+		return fmt.Errorf("the change %s to %s was logged only in part (binlog_row_image was not FULL); choose changes without it", c.ID, c.Table.Shard)
 	}
 	before, after := &c.Before, &c.After
 	switch {
@@ -85,7 +100,20 @@ func (w *scriptWriter) change(c *change.Change) error {
 			w.statements = 0
 		}
 	}
-	if t := w.script.tables[c.Table.Version()]; t.write(&w.statement, before, after) {
+	t, mode := w.script.tables[c.Table.Version()], strictMode
+	if t.odd(before) || t.odd(after) {
+		mode = lenientMode
+	}
+	if mode != w.mode {
+		w.mode = mode
+		w.add("SET sql_mode = '", mode, "';\n")
+	}
+	for _, child := range t.children {
+		if !w.plan.Redo && child.clears(before, after) {
+			w.set(w.text, w.plan.lose(t.Shard, child.cleared))
+		}
+	}
+	if t.write(&w.statement, before, after) {
 		w.check(t, c, before.Len() == 0)
 		w.statements++
 	}
@@ -111,7 +139,7 @@ func (w *scriptWriter) check(t *table, c *change.Change, insert bool) {
 			w.add(" ON DUPLICATE KEY UPDATE ", t.written[0].quoted, " = ", t.written[0].quoted)
 		}
 		w.add(";\nSELECT ")
-		w.text = appendText(w.text, fmt.Appendf(nil, "%s %s %s", c.ID, c.Table.Shard, c.AppendKey(nil)))
+		w.text = appendText(w.text, []byte(printable(fmt.Sprintf("%s %s %s", c.ID, c.Table.Shard, c.AppendKey(nil)))))
 		w.add(" AS skipped FROM DUAL WHERE ROW_COUNT() = 0;\n")
 	case insert: // which fails by itself
 		w.add(";\n")

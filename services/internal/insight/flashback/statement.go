@@ -3,8 +3,10 @@ package flashback
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
@@ -14,24 +16,22 @@ import (
 type table struct {
 	*change.Table
 	quoted string
-	// written are the columns that SQL sets, and found those that name a row.
-	written, found []*column
-	insert         string
-	children       []child
+	// Of all the columns, written are those that SQL sets, and found those that name a row.
+	columns, written, found []*column
+	// added are the columns that came later, and fills what every row got in them.
+	added []*column
+	fills change.Row
+	// kept names the columns that an update neither writes nor may let MySQL stamp.
+	kept     []string
+	computes bool
+	insert   string
+	children []child
 }
 
-// child is a foreign key through which deleting a row would change others.
-type child struct {
-	from    string
-	columns []string
-	parents []*column
-}
-
-func newTable(t *change.Table, now *mysql.Writing, keys []mysql.ForeignKey) (*table, error) {
-	compiled := &table{Table: t, quoted: mysql.QuoteTable(t.Shard)}
-	byName := map[string]*column{}
+func newTable(v *version, now *mysql.Writing) (*table, error) {
+	t := &table{Table: v.Table, quoted: mysql.QuoteTable(v.Shard)}
 	var names []string
-	for i, c := range t.Columns {
+	for i, c := range v.Columns {
 		writing, present := now.Columns[c.Name]
 		if !present && !c.Invisible { // a generated key can be hidden from the catalogue
 			return nil, fmt.Errorf("the table has no column %s now", c.Name)
@@ -40,27 +40,64 @@ func newTable(t *change.Table, now *mysql.Writing, keys []mysql.ForeignKey) (*ta
 		if err != nil {
 			return nil, err
 		}
-		if byName[strings.ToLower(c.Name)] = column; slices.Contains(t.Key, i) {
-			compiled.found = append(compiled.found, column)
+		if t.columns = append(t.columns, column); slices.Contains(v.Key, i) {
+			t.found = append(t.found, column)
 		}
 		if !writing.Generated && c.Protection == "" {
-			compiled.written, names = append(compiled.written, column), append(names, column.quoted)
+			t.written, names = append(t.written, column), append(names, column.quoted)
 		}
 	}
 	if len(names) == 0 {
 		return nil, errors.New("the table has no column that SQL can write")
 	}
-	compiled.insert = "INSERT INTO " + compiled.quoted + " (" + strings.Join(names, ", ") + ") VALUES ("
-	for _, key := range keys {
-		c := child{from: mysql.QuoteTable(key.Child)}
-		for i, name := range key.ParentColumns {
-			c.columns, c.parents = append(c.columns, mysql.QuoteName(key.ChildColumns[i])), append(c.parents, byName[strings.ToLower(name)])
+	for _, name := range slices.Sorted(maps.Keys(now.Columns)) {
+		if quoted := mysql.QuoteName(name); now.Columns[name].OnUpdate && !slices.Contains(names, quoted) {
+			t.kept = append(t.kept, quoted)
 		}
-		if (key.DeletesChild || key.ClearsChild) && !slices.Contains(c.parents, nil) {
-			compiled.children = append(compiled.children, c)
-		}
+		t.computes = t.computes || now.Columns[name].Generated
 	}
-	return compiled, nil
+	for _, a := range v.added {
+		column, err := newColumn(a.Column, len(t.added), now.Columns[a.Name])
+		switch {
+		case err != nil:
+			return nil, err
+		case column.Generated:
+			continue
+		case a.fill == nil:
+			t.fills.AddNull()
+		default:
+			t.fills.AddValue([]byte(*a.fill))
+		}
+		t.added, names = append(t.added, column), append(names, column.quoted)
+	}
+	t.insert = "INSERT INTO " + t.quoted + " (" + strings.Join(names, ", ") + ") VALUES ("
+	return t, nil
+}
+
+// checkNames refuses what SQL has no escape for: a terminal would act on it, and
+// the client drops a carriage return.
+func (t *table) checkNames() error {
+	names := append([]string{t.quoted, t.insert}, t.kept...)
+	for _, c := range t.found {
+		names = append(names, c.Name)
+	}
+	for _, c := range t.children {
+		names = append(append(names, c.Child.String()), c.ChildColumns...)
+	}
+	if strings.ContainsFunc(strings.Join(names, ""), func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }) {
+		return errors.New("its name, a column's or a child's has a control character, which a script cannot hold safely")
+	}
+	return nil
+}
+
+// odd reports whether strict mode might refuse a row, although MySQL has stored it.
+func (t *table) odd(row *change.Row) bool {
+	errorValue := func(row *change.Row, columns []*column) bool {
+		return slices.ContainsFunc(columns, func(c *column) bool {
+			return c.Type == change.Enum && row.State(c.index) == change.Value && len(row.Value(c.index)) == 0
+		})
+	}
+	return row.Len() > 0 && (t.computes || len(row.Exact()) > 0 || errorValue(row, t.written) || errorValue(&t.fills, t.added))
 }
 
 // statement is SQL being written. After an error it goes on, and is then thrown away.
@@ -94,12 +131,19 @@ func (t *table) write(s *statement, from, to *change.Row) bool {
 			}
 			s.set(c.appendValue(s.text, to))
 		}
+		for _, c := range t.added {
+			s.add(", ")
+			s.set(c.appendValue(s.text, &t.fills))
+		}
 		s.add(")")
 		return true
 	case to.Len() == 0:
 		s.add("DELETE FROM ", t.quoted)
 		t.where(s, from)
-		t.childless(s, from)
+		for _, c := range t.added {
+			s.add(" AND ")
+			s.set(c.appendEquals(s.text, &t.fills, false))
+		}
 	case !slices.ContainsFunc(t.written, func(c *column) bool { return !c.same(from, to) }):
 		return false
 	default:
@@ -112,8 +156,12 @@ func (t *table) write(s *statement, from, to *change.Row) bool {
 				separator = ", "
 			}
 		}
+		for _, name := range t.kept {
+			s.add(", ", name, " = ", name)
+		}
 		t.where(s, from)
 	}
+	t.childless(s, from, to)
 	s.add(" LIMIT 1")
 	return true
 }
@@ -131,20 +179,5 @@ func (t *table) where(s *statement, row *change.Row) {
 			s.set(c.appendEquals(s.text, row, len(t.found) == 0 && len(row.Value(c.index)) < digestFrom && c.Charset != ""))
 			separator = " AND "
 		}
-	}
-}
-
-// childless keeps a delete from cascading to rows that came later.
-func (t *table) childless(s *statement, row *change.Row) {
-	for _, c := range t.children {
-		// The inner table lets a key refer to its own.
-		s.add(" AND NOT EXISTS (SELECT 1 FROM (SELECT 1 FROM ", c.from)
-		separator := " WHERE "
-		for i, parent := range c.parents {
-			s.add(separator, c.columns[i], " = ")
-			s.set(parent.appendValue(s.text, row))
-			separator = " AND "
-		}
-		s.add(" LIMIT 1) AS children)")
 	}
 }

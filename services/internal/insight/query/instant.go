@@ -22,7 +22,7 @@ func ParseInstant(text string, zone *time.Location, now time.Time) (change.Micro
 		count, _ := strconv.Atoi(days[1])
 		span = fmt.Sprint(24*count, "h")
 	}
-	if ago, err := time.ParseDuration(span); text == "now" || err == nil && ago > 0 && now.Add(-ago).Year() > 1970 {
+	if ago, err := time.ParseDuration(span); text == "now" || err == nil && ago > 0 && span[0] != '+' && now.Add(-ago).Year() > 1970 {
 		return change.MicrosOf(now.Add(-ago)), nil
 	}
 	if instant, err := change.ParseMicros(text); err == nil {

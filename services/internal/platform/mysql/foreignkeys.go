@@ -23,7 +23,23 @@ type ForeignKey struct {
 }
 
 // CascadingKeys returns the foreign keys that now cascade or set NULL.
-func (c *Conn) CascadingKeys() ([]ForeignKey, error) {
+func (c *Conn) CascadingKeys() (keys []ForeignKey, err error) {
+	cascades, err := c.Cascades()
+	for _, cascade := range cascades {
+		keys = append(keys, cascade.ForeignKey)
+	}
+	return keys, err
+}
+
+// Cascade is a key with what only a writer needs to know of it.
+type Cascade struct {
+	ForeignKey
+	// ClearsOnUpdate says that the children do not follow an update, or may not.
+	ClearsOnUpdate bool
+}
+
+// Cascades is CascadingKeys for a writer.
+func (c *Conn) Cascades() ([]Cascade, error) {
 	rows, err := c.Query(`
 		SELECT REFERENCED_TABLE_SCHEMA AS parent_database, REFERENCED_TABLE_NAME AS parent, REFERENCED_COLUMN_NAME AS parent_column,
 			TABLE_SCHEMA AS child_database, TABLE_NAME AS child, COLUMN_NAME AS child_column, CONSTRAINT_NAME AS name
@@ -47,7 +63,7 @@ func (c *Conn) CascadingKeys() ([]ForeignKey, error) {
 	if err != nil {
 		return nil, err
 	}
-	var cascading []ForeignKey
+	var cascading []Cascade
 	for _, id := range ids {
 		key := *keys[id]
 		rule, known := rules[id]
@@ -57,7 +73,7 @@ func (c *Conn) CascadingKeys() ([]ForeignKey, error) {
 		key.DeletesChild, key.ClearsChild = rule.onDelete == "CASCADE", rule.onDelete == "SET NULL"
 		key.UpdatesChild = slices.Contains([]string{"CASCADE", "SET NULL"}, rule.onUpdate)
 		if key.DeletesChild || key.ClearsChild || key.UpdatesChild {
-			cascading = append(cascading, key)
+			cascading = append(cascading, Cascade{key, !known || rule.onUpdate == "SET NULL"})
 		}
 	}
 	return cascading, nil

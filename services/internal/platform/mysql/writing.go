@@ -11,6 +11,8 @@ type Writing struct {
 	Columns map[string]ColumnWriting
 	// Transactional is false for an engine that cannot roll back.
 	Transactional bool
+	// Versioned marks MariaDB's system versioning.
+	Versioned bool
 	// Triggers has only those that the account may see, which takes the privilege TRIGGER.
 	Triggers []string
 }
@@ -24,11 +26,11 @@ func (c *Conn) Writing(name change.Name) (*Writing, error) {
 		return " WHERE " + prefix + "_SCHEMA = " + quoteText(name.Database) + " AND " + prefix
 	}
 	table := " = " + quoteText(name.Table)
-	engines, err := c.Query("SELECT TRANSACTIONS AS can FROM information_schema.TABLES JOIN information_schema.ENGINES USING (ENGINE)" + of("TABLE") + "_NAME" + table)
+	engines, err := c.Query("SELECT TRANSACTIONS AS can, TABLE_TYPE AS kind FROM information_schema.TABLES JOIN information_schema.ENGINES USING (ENGINE)" + of("TABLE") + "_NAME" + table)
 	if err != nil || len(engines) == 0 {
 		return nil, err
 	}
-	w := &Writing{Columns: map[string]ColumnWriting{}, Transactional: engines[0]["can"] == "YES"}
+	w := &Writing{Columns: map[string]ColumnWriting{}, Transactional: engines[0]["can"] == "YES", Versioned: engines[0]["kind"] == systemVersioned}
 	columns, err := c.Query("SELECT COLUMN_NAME AS name, EXTRA AS extra FROM information_schema.COLUMNS" + of("TABLE") + "_NAME" + table)
 	if err != nil {
 		return nil, err

@@ -130,11 +130,16 @@ func (s *sequencer) announceEach(e *binlog.Event, op change.Op, st *logged, outc
 	return nil
 }
 
+// CascadeNotice is the text of the notice that a parent's children get.
+func CascadeNotice(parent change.Name) string {
+	return fmt.Sprintf("a change to %s may have cascaded to this table through a foreign key, which MySQL does not log", parent)
+}
+
 // announceCascades never splits the transaction, as its notices depend on keys
 // that a later run may see otherwise.
 func (s *sequencer) announceCascades(e *binlog.Event) {
 	for _, c := range s.txn.cascaded {
-		text := fmt.Sprintf("a change to %s may have cascaded to this table through a foreign key, which MySQL does not log", c.parent)
+		text := CascadeNotice(c.parent)
 		s.add(s.noticeItem(change.Statement, c.child, e.Offset), 1, recordCost+dataCost*len(text), []byte(text))
 	}
 }

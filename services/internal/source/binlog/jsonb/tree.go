@@ -3,7 +3,11 @@ package jsonb
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"unicode/utf8"
 )
+
+var errNotUTF8 = errors.New("a string is not valid UTF-8")
 
 // Opaque is a value of an SQL type that JSON lacks.
 type Opaque struct {
@@ -22,7 +26,8 @@ func ParseText(text []byte) (tree any, err error) {
 	return tree, err
 }
 
-// Parse is ParseText for a binary document, which may also hold an Opaque.
+// Parse is ParseText for a binary document, which may also hold an Opaque. It
+// refuses a string that the text would only approximate.
 func Parse(document []byte) (any, error) {
 	if _, _, err := Append(nil, document); err != nil || len(document) == 0 {
 		return nil, err
@@ -33,11 +38,14 @@ func Parse(document []byte) (any, error) {
 // parse takes a value that has been printed, and so is known to be sound.
 func parse(kind byte, data []byte) (any, error) {
 	if !isContainer(kind) {
-		p := printer{unread: len(data)}
+		p := printer{unread: len(data), exact: true}
 		if err := p.value(kind, data, 0); err != nil {
 			return nil, err
 		}
 		if kind != typeOpaque {
+			if !p.exact {
+				return nil, errNotUTF8
+			}
 			return ParseText(p.out)
 		}
 		p.unread = len(data)
@@ -57,6 +65,9 @@ func parse(kind byte, data []byte) (any, error) {
 		}
 		if c.isObject {
 			key, _ := c.key(i)
+			if !utf8.Valid(key) {
+				return nil, errNotUTF8
+			}
 			members[string(key)] = items[i]
 		}
 	}
