@@ -123,7 +123,14 @@ func TestFlashbackOfTablesThatChangedSince(t *testing.T) {
 
 func TestFlashbackOfOddRequests(t *testing.T) {
 	t.Parallel()
-	newPipe(t, sharedMySQL).undoer(nil).each(map[string]func(undoer){
+	newPipe(t, sharedMySQL).undoer(nil, "--shards", "auto").each(map[string]func(undoer){
+		"shards with equal keys, of which one is generated": func(r undoer) {
+			r.exec(`CREATE TABLE orders_0 (v INT, id INT AS (v * 2) STORED PRIMARY KEY); CREATE TABLE orders_1 (id INT PRIMARY KEY, v INT);
+				INSERT INTO orders_0 (v) VALUES (1), (2); INSERT INTO orders_1 VALUES (2, 7), (4, 8)`)
+			period := r.damage("UPDATE orders_0 SET v = v + 10; DELETE FROM orders_1")
+			r.mustApply(r.script("@.orders", append(period, "--key", "2")...))
+			r.expectRows("SELECT v FROM @.orders_0 UNION ALL SELECT v FROM @.orders_1 ORDER BY 1", "1", "7", "12")
+		},
 		"a flag is empty": func(r undoer) {
 			r.exec("CREATE TABLE blank (id INT)")
 			period := r.damage("INSERT INTO blank VALUES (1)")
