@@ -154,7 +154,7 @@ func TestFlashbackOfOddRequests(t *testing.T) {
 		},
 		"large rows, and XA": func(r undoer) {
 			r.exec("CREATE TABLE large (id INT PRIMARY KEY, b LONGBLOB, s LONGTEXT CHARSET latin1); INSERT INTO large VALUES (1, REPEAT(x'00FF', 1e6), REPEAT('é', 1e6))")
-			const checksum = "SELECT CONCAT(id, MD5(b), MD5(s)) FROM @.large"
+			const checksum = "SELECT CONCAT(id, SHA2(b, 256), SHA2(s, 256)) FROM @.large"
 			want := r.lines(checksum)
 			r.mustApply(r.script("@.large", r.damage("XA START 'large'; UPDATE large SET b = REVERSE(b), s = ''; XA END 'large'; XA PREPARE 'large'; XA COMMIT 'large'")...))
 			r.expectRows(checksum, want...)
@@ -183,7 +183,7 @@ func TestFlashbackTakesNoRepairForAChange(t *testing.T) {
 	r.mustApply(r.script("@.*", period...))
 	r.expectRows("SELECT id FROM @.t UNION ALL SELECT v FROM @.keyless", "2", "1")
 
-	// A new epoch leaves a hole without a notice, and the period is ready once that is healed.
+	// A period with a hole is ready once that is healed, but its changes are still missing.
 	from, epoch := r.mark(), last(r.awaitCapture()).GetEpoch()
 	must(t, capture.Stop())
 	r.exec("INSERT INTO t VALUES (3, 3)")
