@@ -207,7 +207,7 @@ func (c *flashbackCommand) print(out io.Writer, plan *flashback.Plan, files []st
 	conflicts := false
 	for _, script := range plan.Scripts {
 		for _, s := range script.Shards {
-			fmt.Fprintf(w, "%s\t%s\t%d\t%d\t%d\t%d %s\n", script.Source, oneLine(s.Name.String()), s.Inserts, s.Updates, s.Deletes, s.Conflicts, oneLine(strings.Join(s.ConflictKeys, " ")))
+			fmt.Fprintf(w, "%s\t%s\t%d\t%d\t%d\t%d %s\n", script.Source, oneLine(s.String()), s.Inserts, s.Updates, s.Deletes, s.Conflicts, oneLine(strings.Join(s.ConflictKeys, " ")))
 			conflicts = conflicts || s.Conflicts > 0
 		}
 	}
