@@ -16,7 +16,7 @@ import (
 // Decoder reads what Encoder writes, in either frame. The zero value is ready;
 // one goroutine may use it.
 type Decoder struct {
-	layouts layouts
+	layouts format.ByTable[*layout]
 	in      reader
 	// starts has where each cell of the first row begins, and then where the row ends.
 	// An update repeats most of them, which are then not converted again.
@@ -28,7 +28,7 @@ type Decoder struct {
 
 // Read implements format.Decoder.
 func (d *Decoder) Read(into *format.Changes, m *format.Message) (int, error) {
-	c, in, l := &into[0], &d.in, d.layouts.of(m.Table)
+	c, in, l := &into[0], &d.in, d.layouts.Get(m.Table, newLayout)
 	*in = reader{in: m.Value}
 	c.Before.Reset()
 	c.After.Reset()

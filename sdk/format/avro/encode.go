@@ -18,7 +18,7 @@ import (
 // Encoder writes records. One goroutine may use it.
 type Encoder struct {
 	publish Publish
-	layouts layouts
+	layouts format.ByTable[*layout]
 	w       *hamba.Writer
 	scratch []byte
 	// starts has where each cell of the row before begins, and then where the row ends.
@@ -66,7 +66,7 @@ func (e *Encoder) Stub(ctx context.Context, in *format.Input, overflow []byte) (
 }
 
 func (e *Encoder) begin(ctx context.Context, in *format.Input) (*layout, error) {
-	l := e.layouts.of(in.Change.Table)
+	l := e.layouts.Get(in.Change.Table, newLayout)
 	if l.frame == nil {
 		schema, err := SchemaOf(in.Change.Table)
 		if err != nil {

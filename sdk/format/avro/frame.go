@@ -46,26 +46,6 @@ type layout struct {
 	frame []byte
 }
 
-type layouts struct {
-	byVersion map[change.Version]*layout
-	lastTable *change.Table
-	last      *layout
-}
-
-func (l *layouts) of(t *change.Table) *layout {
-	if t == l.lastTable {
-		return l.last
-	}
-	if l.lastTable, l.last = t, l.byVersion[t.Version()]; l.last == nil {
-		if l.byVersion == nil {
-			l.byVersion = map[change.Version]*layout{}
-		}
-		l.last = newLayout(t)
-		l.byVersion[t.Version()] = l.last
-	}
-	return l.last
-}
-
 func newLayout(t *change.Table) *layout {
 	const onlySymbol, notAbsent = 0, 1
 	w := hamba.NewWriter(nil, 0)

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/format"
 	"github.com/tidemark-cdc/tidemark/sdk/internal/canaltext"
 	"github.com/tidemark-cdc/tidemark/sdk/internal/jsontext"
 )
@@ -17,27 +18,9 @@ import (
 const Format = "canal-json/1"
 
 // layouts remembers the members that describe each table.
-type layouts struct {
-	byVersion map[change.Version]string
-	lastTable *change.Table
-	last      string
-}
+type layouts struct{ format.ByTable[string] }
 
-func (l *layouts) of(t *change.Table) string {
-	if t == l.lastTable {
-		return l.last
-	}
-	layout, ok := l.byVersion[t.Version()]
-	if !ok {
-		if l.byVersion == nil {
-			l.byVersion = map[change.Version]string{}
-		}
-		layout = describe(t)
-		l.byVersion[t.Version()] = layout
-	}
-	l.lastTable, l.last = t, layout
-	return layout
-}
+func (l *layouts) of(t *change.Table) string { return l.Get(t, describe) }
 
 func describe(t *change.Table) string {
 	b := appendName(nil, t.Shard)
