@@ -15,8 +15,8 @@ import (
 // strictEncoder adds to canal-json-strict what takes reading SQL.
 type strictEncoder struct {
 	*strict.Encoder
-	// last is the statement of the last notice, which the topics in told have had. A
-	// statement's notices are never split between jobs, so one encoder sees them all.
+	// last is the statement of the last message, which the topics in told have had. Only
+	// DDL names several tables, and its notices are never split between jobs.
 	last loggedStatement
 	told []string
 }
@@ -33,16 +33,19 @@ func newStrictEncoder(r *router) format.Encoder {
 // EncodeNotice gives a topic one message for a statement, however many tables it names.
 func (e *strictEncoder) EncodeNotice(in *format.Input) []format.Record {
 	c := in.Change
-	if logged := (loggedStatement{c.Epoch, c.UOW, c.Origin.Position, c.Statement}); logged != e.last {
-		e.last, e.told = logged, e.told[:0]
-	}
-	if slices.Contains(e.told, in.Topic) {
+	logged := loggedStatement{c.Epoch, c.UOW, c.Origin.Position, c.Statement}
+	if logged == e.last && slices.Contains(e.told, in.Topic) {
 		return nil
 	}
-	e.told = append(e.told, in.Topic)
 	s := canalStatement(c)
 	if s.Type == "" {
 		return nil
+	}
+	if logged != e.last {
+		e.last, e.told = logged, e.told[:0]
+	}
+	if s.DDL { // DML can repeat at one position, in a compressed transaction
+		e.told = append(e.told, in.Topic)
 	}
 	return e.EncodeStatement(in, s)
 }
@@ -53,7 +56,8 @@ func canalStatement(c *change.Change) strict.Statement {
 	sql := []byte(c.Statement)
 	st, head := statement.Dissect(sql, c.Table.Shard.Database, 0)
 	s := strict.Statement{DDL: st.Kind != statement.DML, Name: c.Table.Shard, SQL: c.Statement}
-	if len(st.Names) > 0 {
+	// The default database is not known, so another table that seems to be in this one may not be.
+	if len(st.Names) > 0 && (st.Names[0].Database != s.Name.Database || strings.EqualFold(st.Names[0].Table, s.Name.Table)) {
 		s.Name = st.Names[0]
 	}
 	switch {

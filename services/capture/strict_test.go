@@ -42,7 +42,21 @@ func TestWhichNoticesReachAStrictTopic(t *testing.T) {
 	notice(3, change.Truncate, "a", "t", "TRUNCATE t")
 	// The rows of a table with no key go to the partition of the database's hash, which is 97.
 	notice(4, change.Truncate, "a", "t", "TRUNCATE TABLE `a`.`t`"+ingest.SnapshotFollows)
-	want := []string{"a/0 ERASE a.t", "b/0 ERASE a.t", "a/0 ERASE a.t", "b/0 ERASE a.t", "a/0 TRUNCATE a.t", "a/7 TRUNCATE a.t"}
+	// The default database is a, so b.t is not dropped.
+	notice(6, change.DDL, "a", "t", "DROP TABLE t, b.u")
+	notice(6, change.DDL, "b", "u", "DROP TABLE t, b.u")
+	for _, table := range []string{"t", "u"} {
+		notice(7, change.DDL, "a", table, "RENAME TABLE x.t TO a.t, x.u TO a.u")
+		notice(7, change.Statement, "a", table, "this table was x."+table+", which is not captured, so its rows are not in the stream")
+	}
+	// The statements of a compressed transaction share one position.
+	for range 2 {
+		notice(8, change.Statement, "a", "t", "UPDATE t SET n = n + 1")
+	}
+	want := []string{
+		"a/0 ERASE a.t", "b/0 ERASE a.t", "a/0 ERASE a.t", "b/0 ERASE a.t", "a/0 TRUNCATE a.t", "a/7 TRUNCATE a.t",
+		"a/0 ERASE a.t", "b/0 ERASE b.u", "a/0 RENAME a.t", "a/0 UPDATE a.t", "a/0 UPDATE a.t",
+	}
 	if !slices.Equal(got, want) {
 		t.Errorf("the messages are %q, want %q", got, want)
 	}
