@@ -92,6 +92,13 @@ func drawCell(t *rapid.T, row *change.Row, index int, column change.Column, part
 		row.AddNull()
 	default:
 		text, exact := DrawValue(t, column)
+		// A row that is gone is deleted with the values of an earlier type.
+		if rapid.IntRange(0, 3).Draw(t, "stale") == 3 {
+			stale, _ := DrawValue(t, rapid.SampledFrom(Columns).Draw(t, "earlier type"))
+			if conformed, ok := value.Conform(column, []byte(stale)); ok {
+				text, exact = string(conformed), ""
+			}
+		}
 		if row.AddValue([]byte(text)); exact != "" {
 			row.AddExact(index, exact)
 		}

@@ -8,6 +8,7 @@ import (
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
+	"github.com/tidemark-cdc/tidemark/sdk/value"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/mysql"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/protect"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/snapshot"
@@ -267,19 +268,28 @@ func (r *read) gone() *snapshot.Chunk {
 		}
 		last.Reset()
 		for _, column := range r.guard.Table.Columns {
-			switch value, given := cells[column.Name]; {
-			case !given, value != nil && !protect.Admits(column, *value):
+			switch cell, given := cells[column.Name]; {
+			case !given, cell != nil && !protect.Admits(column, *cell):
 				last.AddAbsent()
-			case value == nil:
+			case cell == nil:
 				last.AddNull()
 			default:
-				last.AddValue([]byte(*value))
+				addConformed(&last, column, *cell)
 			}
 		}
 		overlay(&whole, key, &last)
 		gone.Data, gone.Rows, accounted[id] = snapshot.Pack(gone.Data, &whole), gone.Rows+1, true
 	})
 	return gone
+}
+
+// addConformed adds a text that may be of the column's type before an ALTER.
+func addConformed(row *change.Row, column change.Column, text string) {
+	if conformed, ok := value.Conform(column, []byte(text)); ok {
+		row.AddValue(conformed)
+	} else {
+		row.AddAbsent()
+	}
 }
 
 func costOf(t *change.Table, rows *snapshot.Chunk) int {
