@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -18,32 +16,8 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/format/avro"
 	"github.com/tidemark-cdc/tidemark/sdk/topic"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/registry"
-	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/ingest"
 )
-
-const avroFormat = "avro"
-
-func (f *Formats) hasAvro() bool {
-	return f.Default == avroFormat || slices.Contains(slices.Collect(maps.Values(f.ByDatabase)), avroFormat)
-}
-
-// pingRegistry fails if a registry is needed and cannot be used.
-func (f *Formats) pingRegistry(ctx context.Context) error {
-	if f.Registry == nil || !f.hasAvro() {
-		return nil
-	}
-	return f.Registry.Ping(ctx)
-}
-
-// CheckRegistry checks the schema registry, which must be set. It registers nothing.
-func (f *Formats) CheckRegistry(ctx context.Context) (found run.Findings) {
-	if !f.hasAvro() {
-		found.Warn("set format to avro, or to database=avro", "no database has the format avro, so the registry is not used")
-	}
-	found.Add(f.Registry.Ping(ctx))
-	return found
-}
 
 func newAvroEncoder(r *router) format.Encoder {
 	if r.cfg.Formats.Registry != nil {
@@ -67,7 +41,7 @@ func (e *encoder) registerSchemas(ctx context.Context, changes *ingest.Batch) er
 	// A table's versions go in order, so that its subject's last is its newest.
 	fresh, seen := map[change.Name][]*change.Table{}, map[change.Version]bool{}
 	for t := range changes.Tables {
-		if v := t.Version(); v != 0 && e.tables[v] == nil && !seen[v] && cfg.Formats.of(t.Name.Database) == avroFormat {
+		if v := t.Version(); v != 0 && e.tables[v] == nil && !seen[v] && cfg.Formats.of(t.Name.Database) == AvroFormat {
 			fresh[t.Name], seen[v] = append(fresh[t.Name], t), true
 		}
 	}

@@ -49,6 +49,7 @@ func CheckSource(ctx context.Context, cfg *Config, source ingest.Config, client 
 	defer mysql.Close()
 	tables := mysql.Tables()
 	report.Address, report.Product, report.Tables, report.Findings = mysql.Address(), mysql.Product(), len(tables), mysql.Findings
+	report.Findings = append(report.Findings, cfg.checkDatabases(source, tables)...)
 	databases := make([]string, len(tables))
 	for i, table := range tables {
 		databases[i] = table.Database

@@ -54,6 +54,7 @@ type input struct {
 type formatEncoder struct {
 	format.Encoder
 	name       string
+	typed      bool
 	keyChanges format.KeyChangeEncoder
 	notices    format.NoticeEncoder
 }
@@ -139,7 +140,7 @@ func (e *encoder) newRoute(d *destination, f *formatEncoder, source string, t *c
 func (e *encoder) format(name string) *formatEncoder {
 	f := e.formats[name]
 	if f == nil {
-		f = &formatEncoder{Encoder: knownFormats[name].newEncoder(e.routes), name: name}
+		f = &formatEncoder{Encoder: knownFormats[name].newEncoder(e.routes), name: name, typed: name == AvroFormat || name == DebeziumFormat}
 		f.keyChanges, _ = f.Encoder.(format.KeyChangeEncoder)
 		f.notices, _ = f.Encoder.(format.NoticeEncoder)
 		e.formats[name] = f
@@ -190,6 +191,9 @@ func (e *encoder) addChange(ctx context.Context, route *tableRoute, c *change.Ch
 	s.largest = max(s.largest, size)
 	// Only canal-json is made a part at a time, so the others take what could fit whole.
 	small := size < change.LargeSize || route.format.name != DefaultFormat && max(len(c.Before.Text), len(c.After.Text)) < route.maxBatchBytes
+	if route.format.typed && hasStaleKey(c) {
+		small = false
+	}
 	if in.fill(route, c, small); small {
 		tally.Add(c, in.Images)
 	} else {

@@ -19,6 +19,13 @@ import (
 // DefaultFormat is the format of a database for which none is set.
 const DefaultFormat = "canal-json"
 
+// The formats that have settings of their own.
+const (
+	AvroFormat     = "avro"
+	StrictFormat   = "canal-json-strict"
+	DebeziumFormat = "debezium-json"
+)
+
 // Formats says how each logical database's row changes are written.
 type Formats struct {
 	// Default is DefaultFormat when empty.
@@ -37,11 +44,11 @@ type knownFormat struct {
 }
 
 var knownFormats = map[string]knownFormat{
-	avroFormat:          {avro.Format, newAvroEncoder},
-	DefaultFormat:       {canal.Format, func(*router) format.Encoder { return new(canal.Encoder) }},
-	"canal-json-strict": {strict.Format, newStrictEncoder},
-	"canal-columns":     {columns.Format, func(*router) format.Encoder { return new(columns.Encoder) }},
-	"debezium-json":     {debezium.Format, func(r *router) format.Encoder { return debezium.NewEncoder(r.cfg.Formats.Debezium) }},
+	AvroFormat:      {avro.Format, newAvroEncoder},
+	DefaultFormat:   {canal.Format, func(*router) format.Encoder { return new(canal.Encoder) }},
+	StrictFormat:    {strict.Format, newStrictEncoder},
+	"canal-columns": {columns.Format, func(*router) format.Encoder { return new(columns.Encoder) }},
+	DebeziumFormat:  {debezium.Format, func(r *router) format.Encoder { return debezium.NewEncoder(r.cfg.Formats.Debezium) }},
 }
 
 // FormatNames lists the formats.
@@ -64,6 +71,11 @@ func (f *Formats) Choose(choices []string) error {
 	f.Default = f.ByDatabase[""]
 	delete(f.ByDatabase, "")
 	return nil
+}
+
+// Uses reports whether a format was chosen for any database.
+func (f *Formats) Uses(name string) bool {
+	return f.Default == name || slices.Contains(slices.Collect(maps.Values(f.ByDatabase)), name)
 }
 
 // of returns the name of a logical database's format.

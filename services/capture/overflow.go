@@ -1,7 +1,9 @@
 package capture
 
 import (
+	"bytes"
 	"context"
+	"slices"
 	"strconv"
 
 	"github.com/zeebo/xxh3"
@@ -9,6 +11,7 @@ import (
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/sdk/format"
 	"github.com/tidemark-cdc/tidemark/sdk/topic"
+	"github.com/tidemark-cdc/tidemark/sdk/value"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/kafka/produce"
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
@@ -61,6 +64,16 @@ func (e *encoder) addLarge(ctx context.Context, route *tableRoute, in *format.In
 		return limitTooLow(route.destination, c)
 	}
 	return nil
+}
+
+// hasStaleKey reports whether a row that was found to be gone has a key from before an
+// ALTER. Consumers know the row by that spelling, which only pieces can carry in a typed format.
+func hasStaleKey(c *change.Change) bool {
+	inLog := c.Origin.Bytes > 0
+	return c.Op == change.Delete && !inLog && slices.ContainsFunc(c.Table.Key, func(column int) bool {
+		text, ok := value.Conform(c.Table.Columns[column], c.Before.Value(column))
+		return !ok || !bytes.Equal(text, c.Before.Value(column))
+	})
 }
 
 func limitTooLow(d *destination, c *change.Change) error {

@@ -34,14 +34,19 @@ func (s *source) session(ctx context.Context) error {
 		return err
 	}
 	defer mysql.Close()
+	if s.lastWriter == nil { // a database that comes or goes later must not stop the source
+		mysql.Findings = append(mysql.Findings, s.cfg.checkDatabases(s.ingest, mysql.Tables())...)
+	}
 	if err := mysql.Findings.Err(); err != nil {
 		return err
 	}
 	if s.lastWriter == nil {
 		mysql.Findings.LogWarnings(s.log)
 	}
-	if err := s.cfg.Formats.pingRegistry(ctx); err != nil {
-		return err
+	if registry := s.cfg.Formats.Registry; registry != nil {
+		if err := registry.Ping(ctx); err != nil {
+			return err
+		}
 	}
 	mysql.OnClockLead = s.clockAlarm
 	mysql.Requests = s.snapshotRequests

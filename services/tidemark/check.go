@@ -140,7 +140,9 @@ func (r *checkReport) checkCapture(ctx context.Context, cfg *capture.Config) {
 	}
 	r.Parts = append(r.Parts, brokers)
 	if registry := cfg.Formats.Registry; registry != nil {
-		r.Parts = append(r.Parts, checkedPart{Name: "Schema registry", Checked: true, Detail: registry.Address, Findings: cfg.Formats.CheckRegistry(ctx)})
+		part := checkedPart{Name: "Schema registry", Checked: true, Detail: registry.Address}
+		part.Findings.Add(registry.Ping(ctx))
+		r.Parts = append(r.Parts, part)
 	}
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -43,5 +44,25 @@ func (o *formatOptions) config() (cfg capture.Formats, err error) {
 	if err := cfg.Choose(o.choices); err != nil {
 		return cfg, err
 	}
-	return cfg, nil
+	return cfg, o.checkUsed(&cfg)
+}
+
+// checkUsed refuses a setting that would do nothing: whoever gave it expects other
+// records than those that would be published.
+func (o *formatOptions) checkUsed(cfg *capture.Formats) error {
+	for _, s := range []struct {
+		name, format string
+		given        bool
+	}{
+		{"schema-registry", capture.AvroFormat, o.registry != ""},
+		{"debezium", capture.DebeziumFormat, len(o.debezium) > 0},
+		{"canal-time-zone", capture.StrictFormat, cfg.Canal.Zone != time.UTC},
+		{"canal-partition-hash", capture.StrictFormat, len(cfg.Canal.Rules) > 0},
+		{"canal-database-hash", capture.StrictFormat, cfg.Canal.NoDatabaseHash},
+	} {
+		if s.given && !cfg.Uses(s.format) {
+			return fmt.Errorf("%s is set, and no database has the format %s: set format to that, or take %[1]s out", s.name, s.format)
+		}
+	}
+	return nil
 }

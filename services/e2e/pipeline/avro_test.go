@@ -248,7 +248,7 @@ func TestAWrongRegistryIsNamedByCheckAndByCapture(t *testing.T) {
 	}
 	check, capture := []string{"check", "--format", "avro"}, []string{"capture", "--format", "avro", "--listen", "127.0.0.1:0"}
 	expect(check, url, secret, 0, registry.URL)
-	expect([]string{"check"}, url, secret, 0, "no database has the format avro")
+	expect([]string{"check"}, url, secret, 1, "no database has the format avro")
 	expect(check, "http://cdc@"+closed, secret, 1, "connection refused")
 	for _, command := range [][]string{check, capture} {
 		expect(command, url, secret+"x", 1, "schema-registry-password")

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/topic"
 	"github.com/tidemark-cdc/tidemark/services/e2e/oracle"
 	"github.com/tidemark-cdc/tidemark/services/e2e/testbed"
@@ -151,6 +152,69 @@ func TestTheFormatChangesOnARunningTopic(t *testing.T) {
 			t.Fatalf("the data topics have %v", counts)
 		}
 	}
+}
+
+// A row that is gone is deleted as consumers last saw it, which may be before an ALTER that no log had.
+func TestGoneRowsOfAnEarlierTypeInEachFormat(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, sharedMySQL)
+	p.exec(`CREATE TABLE t (id INT PRIMARY KEY, d DECIMAL(8,4), at DATETIME(3), n INT); CREATE TABLE u (id DECIMAL(8,4) PRIMARY KEY, n INT)`)
+	p.loader()
+	var want []string
+	for _, name := range []string{"canal-json", "debezium-json", "canal-json-strict", "avro"} {
+		capture := p.capture("--format", name)
+		for _, gone := range []struct{ table, key, last, want string }{
+			{"t", `["1"]`, `{"d":"1.50","at":"2020-01-02 03:04:05","n":"7"}`, `{"id":"1","d":"1.5000","at":"2020-01-02 03:04:05.000","n":"7"}`},
+			{"t", `["2"]`, `{"d":"1.23456","at":"2020-01-02","n":"seven"}`, `{"id":"2"}`},
+			// Consumers have the row under this key, and under no other spelling of it.
+			{"u", `["1.50"]`, `{"n":"7"}`, `{"id":"1.50","n":"7"}`},
+		} {
+			answer := p.askCapture(&tidemarkv1.SnapshotRequest{
+				Shards: []*tidemarkv1.TableName{{Database: p.name, Table: gone.table}}, Rows: []*tidemarkv1.RereadRow{{Key: gone.key, Last: gone.last}},
+			})
+			if want = append(want, gone.want); answer.GetDeleted() != 1 {
+				t.Fatalf("in %s the answer is %v", name, answer)
+			}
+		}
+		capture.Kill()
+	}
+	p.capture()
+	p.awaitHistory()
+	p.expectQuery("SELECT before FROM @.history WHERE op = 'DELETE' ORDER BY gsn FORMAT TSVRaw", strings.Join(want, "\n"))
+}
+
+func TestFormatSettingsThatWouldDoNothing(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, sharedMySQL)
+	shard := p.name + "_1"
+	p.exec("CREATE TABLE t (id INT PRIMARY KEY); CREATE DATABASE " + shard + "; CREATE TABLE " + shard + ".t LIKE t")
+	for _, test := range []struct {
+		want  string
+		flags []string
+	}{
+		{"write " + p.name + "=avro", []string{"--format", strings.ToUpper(p.name) + "=avro"}},
+		{"write " + p.name + "=avro", []string{"--format", p.name + ".*=avro"}},
+		{"write " + p.name + "=avro", []string{"--format", p.name + "*=avro"}},
+		{"write " + p.name + "=avro", []string{"--format", shard + "=avro", "--shards", "auto"}},
+		{"write " + p.name + "=other", []string{"--topic-name", p.name + ".t=other"}},
+		{"no database has the format canal-json-strict", []string{"--format", "canal-json", "--canal-time-zone", "Asia/Shanghai"}},
+		{"no database has the format canal-json-strict", []string{"--canal-partition-hash", `.*\..*:$pk$`}},
+		{"no database has the format debezium-json", []string{"--format", "avro", "--debezium", "schemas.enable=true"}},
+	} {
+		for _, command := range [][]string{{"check"}, {"capture", "--listen", "127.0.0.1:0"}} {
+			if out, code := runCommand(t, nil, append(command, p.captureArgs(test.flags...)...)...); code == 0 || !strings.Contains(out, test.want) {
+				t.Fatalf("%s %s: want %q, got the exit code %d and:\n%s", command, test.flags, test.want, code, out)
+			}
+		}
+	}
+	// A database may be created later.
+	const warning = `format names the database`
+	for database, warned := range map[string]bool{"later": true, shard: false} {
+		if out, code := runCommand(t, nil, append([]string{"check"}, p.captureArgs("--format", database+"=avro")...)...); code != 0 || strings.Contains(out, warning) != warned {
+			t.Errorf("for %s the exit code is %d, with:\n%s", database, code, out)
+		}
+	}
+	expectPhrases(t, p.capture("--format", "later=avro").Log(), warning)
 }
 
 func TestAnUnknownFormatIsRefused(t *testing.T) {
