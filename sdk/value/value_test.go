@@ -47,7 +47,9 @@ func TestTypedValuesGiveTheirTextBack(t *testing.T) {
 		for _, c := range formattest.Columns {
 			drawn, _ := formattest.DrawValue(t, c)
 			checkText(t, drawn)
-			text, back, fits, ok := []byte(drawn), []byte(nil), true, true
+			var back []byte
+			var fits bool
+			text, ok := []byte(drawn), true
 			switch value.KindOf(c) {
 			case value.Decimal, value.Integer:
 				back, fits = checkUnscaled(t, text, c.Scale)

@@ -129,7 +129,8 @@ func (e *Encoder) appendOrigin(dst []byte, c *change.Change, built change.Micros
 		b = jsontext.AppendUint(append(b, `,"id":`...), key.uow)
 		b = jsontext.AppendUint(append(b, `,"es":`...), key.committed)
 		b = jsontext.AppendUint(append(b, `,"ts":`...), key.built)
-		e.shared, e.sharedKey = append(b, `,"_tidemark":`...), key
+		b = append(b, `,"_tidemark":`...)
+		e.shared, e.sharedKey = b, key
 	}
 	return e.details.Append(append(dst, e.shared...), c)
 }

@@ -104,8 +104,7 @@ func (e *Encoder) withTombstone(records []format.Record, in *format.Input, r for
 // fill returns a change's record, in the memory of r.
 func (e *Encoder) fill(r *format.Record, in *format.Input) format.Record {
 	c, l := in.Change, e.layout(in)
-	dst := append(r.Value[:0], l.valueHead...)
-	dst = e.appendRow(append(dst, `{"before":`...), l, c, &c.Before)
+	dst := e.appendRow(append(append(r.Value[:0], l.valueHead...), `{"before":`...), l, c, &c.Before)
 	dst = e.appendRow(append(dst, `,"after":`...), l, c, &c.After)
 	if dst = appendSource(dst, l, c); !c.Whole() {
 		dst = append(dst, partialPrefix...)
