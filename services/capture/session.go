@@ -40,7 +40,8 @@ func (s *source) session(ctx context.Context) error {
 	if err := mysql.Findings.Err(); err != nil {
 		return err
 	}
-	if s.lastWriter == nil {
+	first := s.lastWriter == nil
+	if first {
 		mysql.Findings.LogWarnings(s.log)
 	}
 	if registry := s.cfg.Formats.Registry; registry != nil {
@@ -57,7 +58,7 @@ func (s *source) session(ctx context.Context) error {
 	}
 	defer client.Close()
 	stored := newState(s.cfg.Kafka, s.ingest, client, s.log)
-	if s.lastWriter == nil {
+	if first {
 		if err := checkRules(ctx, mysql, stored); err != nil {
 			return err
 		}
@@ -72,6 +73,9 @@ func (s *source) session(ctx context.Context) error {
 	}
 	if err := mysql.Follow(ctx, from.Checkpoint); err != nil {
 		return err
+	}
+	if first {
+		mysql.SurveyRules(from.ColumnRules).LogWarnings(s.log)
 	}
 	out.address = mysql.Address()
 	out.selection = mysql.Selection()

@@ -68,9 +68,13 @@ func plan(ctx context.Context, cfg Config, store *history.Store) ([]*file, error
 			f.settled = Empty
 			continue
 		}
-		var found bool
-		if f.record, found = known[head.Identity()]; !found {
-			f.record = history.Import{Source: cfg.Name, Epoch: max(epochOf(&head), lastEpoch+1), Identity: head.Identity(), ServerID: head.ServerID}
+		identity := head.Identity()
+		_, found := known[identity]
+		if _, discreet := known[head.DiscreetIdentity()]; !found && (discreet || cfg.hasRules()) {
+			identity = head.DiscreetIdentity()
+		}
+		if f.record, found = known[identity]; !found {
+			f.record = history.Import{Source: cfg.Name, Epoch: max(epochOf(&head), lastEpoch+1), Identity: identity, ServerID: head.ServerID}
 			for taken[f.record.Epoch] {
 				f.record.Epoch++
 			}
@@ -81,6 +85,10 @@ func plan(ctx context.Context, cfg Config, store *history.Store) ([]*file, error
 		}
 	}
 	return files, nil
+}
+
+func (cfg *Config) hasRules() bool {
+	return len(cfg.Columns.Describe())+len(cfg.Precedent.Rules)+len(cfg.Precedent.Definitions) > 0
 }
 
 // epochOf returns the time of a file's first commit. Where that is in whole

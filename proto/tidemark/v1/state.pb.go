@@ -596,7 +596,8 @@ type LogPosition struct {
 	// Every GTID before this place. Empty without GTIDs.
 	GtidSet string `protobuf:"bytes,5,opt,name=gtid_set,json=gtidSet,proto3" json:"gtid_set,omitempty"`
 	// Where the transaction that ends at `offset` begins, and a digest of its
-	// events. Both are zero before a file's first transaction.
+	// events, or under column rules of its first. Both are zero before a file's
+	// first transaction.
 	LastOffset uint64 `protobuf:"varint,6,opt,name=last_offset,json=lastOffset,proto3" json:"last_offset,omitempty"`
 	LastDigest uint64 `protobuf:"fixed64,7,opt,name=last_digest,json=lastDigest,proto3" json:"last_digest,omitempty"`
 	// GTIDs after this place that are to be passed over, as they were read on
@@ -724,8 +725,12 @@ func (x *LogPosition) GetUnwantedGtidSet() string {
 type UnfinishedTransaction struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many changes were published, and a CRC-32C of their bytes in the log.
-	Changes uint64 `protobuf:"varint,1,opt,name=changes,proto3" json:"changes,omitempty"`
-	Digest  uint32 `protobuf:"fixed32,2,opt,name=digest,proto3" json:"digest,omitempty"`
+	// Under column rules that is zero, and is in sealed_digest if there is a key.
+	Changes      uint64 `protobuf:"varint,1,opt,name=changes,proto3" json:"changes,omitempty"`
+	Digest       uint32 `protobuf:"fixed32,2,opt,name=digest,proto3" json:"digest,omitempty"`
+	SealedDigest []byte `protobuf:"bytes,7,opt,name=sealed_digest,json=sealedDigest,proto3" json:"sealed_digest,omitempty"`
+	// A digest of the sizes of their rows.
+	RowSizes uint64 `protobuf:"fixed64,8,opt,name=row_sizes,json=rowSizes,proto3" json:"row_sizes,omitempty"`
 	// The filter in force, which holds until the transaction ends.
 	Include       []string `protobuf:"bytes,3,rep,name=include,proto3" json:"include,omitempty"`
 	Exclude       []string `protobuf:"bytes,4,rep,name=exclude,proto3" json:"exclude,omitempty"`
@@ -775,6 +780,20 @@ func (x *UnfinishedTransaction) GetChanges() uint64 {
 func (x *UnfinishedTransaction) GetDigest() uint32 {
 	if x != nil {
 		return x.Digest
+	}
+	return 0
+}
+
+func (x *UnfinishedTransaction) GetSealedDigest() []byte {
+	if x != nil {
+		return x.SealedDigest
+	}
+	return nil
+}
+
+func (x *UnfinishedTransaction) GetRowSizes() uint64 {
+	if x != nil {
+		return x.RowSizes
 	}
 	return 0
 }
@@ -925,10 +944,12 @@ const file_tidemark_v1_state_proto_rawDesc = "" +
 	"\x12published_gtid_set\x18\t \x01(\tR\x10publishedGtidSet\x12\x1c\n" +
 	"\tanonymous\x18\n" +
 	" \x01(\bR\tanonymous\x12*\n" +
-	"\x11unwanted_gtid_set\x18\v \x01(\tR\x0funwantedGtidSet\"\xa9\x01\n" +
+	"\x11unwanted_gtid_set\x18\v \x01(\tR\x0funwantedGtidSet\"\xeb\x01\n" +
 	"\x15UnfinishedTransaction\x12\x18\n" +
 	"\achanges\x18\x01 \x01(\x04R\achanges\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\aR\x06digest\x12\x18\n" +
+	"\x06digest\x18\x02 \x01(\aR\x06digest\x12#\n" +
+	"\rsealed_digest\x18\a \x01(\fR\fsealedDigest\x12\x1b\n" +
+	"\trow_sizes\x18\b \x01(\x06R\browSizes\x12\x18\n" +
 	"\ainclude\x18\x03 \x03(\tR\ainclude\x12\x18\n" +
 	"\aexclude\x18\x04 \x03(\tR\aexclude\x12\x16\n" +
 	"\x06shards\x18\x05 \x03(\tR\x06shards\x12\x12\n" +

@@ -274,7 +274,7 @@ func TestColumnRulesChangeOnlyOnPurpose(t *testing.T) {
 	launch := func(key, flags string) *testbed.Service {
 		return p.launchWith(keyed(key), "capture", p.captureArgs(p.flags("--start snapshot "+flags)...)...)
 	}
-	p.expectStop(launch("", "--mask-column @.t.emial"), "matches no column; did you mean "+p.name+".t.email?")
+	p.expectStop(launch("", "--mask-column @.t.emial"), "matches no column of an included table; did you mean "+p.name+".t.email?")
 	p.expectStop(launch("", "--mask-column @.t.id"), "is in the key", "--hash-column "+p.name+".t.id")
 	p.expectStop(launch("", "--hash-column @.t.id"), "needs a key")
 	running := p.ready(launch("", ""))

@@ -26,7 +26,8 @@ func (s *sequencer) checkpoint() *tidemarkv1.Checkpoint {
 func (s *sequencer) unfinishedCheckpoint() *tidemarkv1.Checkpoint {
 	cp, filter := s.checkpoint(), s.tables.filter
 	cp.Gsn, cp.Uow, cp.Time = s.txn.gsn, s.txn.uow, int64(s.txn.time)
-	cp.Unfinished = &tidemarkv1.UnfinishedTransaction{Changes: s.txn.changes, Digest: s.txn.changesDigest, Gtid: s.txn.gtid.String(), Shards: filter.Shards.Rules()}
+	cp.Unfinished = s.txn.stored(s.tables.policy)
+	cp.Unfinished.Gtid, cp.Unfinished.Shards = s.txn.gtid.String(), filter.Shards.Rules()
 	for _, p := range filter.Include {
 		cp.Unfinished.Include = append(cp.Unfinished.Include, p.String())
 	}

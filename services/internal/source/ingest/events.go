@@ -103,7 +103,7 @@ func (s *sequencer) takeBack() error {
 	}
 	s.cutBack()
 	s.snapshots.noticed(change.Gap, change.Name{}, nil) // their windows have the rows that are taken back
-	t.gsn, t.uow, t.changes, t.changesDigest = s.done.gsn, s.done.uow, 0, 0
+	t.gsn, t.uow, t.part = s.done.gsn, s.done.uow, part{}
 	t.inBatch, t.hasRows, t.unlogged, t.cascaded = false, false, false, t.cascaded[:0]
 	s.holding, t.held = t.unread(), &s.holding
 	t.held.end, t.held.dropped = t.events, true

@@ -32,14 +32,21 @@ type FileHead struct {
 	// first change. Both are zero if the file is Empty.
 	First       binlog.Commit
 	FirstDigest uint64
+	// opening is the checksum of First's event.
+	opening uint32
 	// Empty says that the file has no transaction.
 	Empty bool
 }
 
 // Identity is the same for all copies of a file that is not Empty, whatever
 // their names, compression and length.
-func (h *FileHead) Identity() string {
-	return fmt.Sprintf("%d/%d/%d/%016x", h.ServerID, h.Created, h.First.Immediate, h.FirstDigest)
+func (h *FileHead) Identity() string { return h.identity(h.FirstDigest) }
+
+// DiscreetIdentity is an Identity that depends on no value, for use under column rules.
+func (h *FileHead) DiscreetIdentity() string { return h.identity(uint64(h.opening)) }
+
+func (h *FileHead) identity(digest uint64) string {
+	return fmt.Sprintf("%d/%d/%d/%016x", h.ServerID, h.Created, h.First.Immediate, digest)
 }
 
 // Number returns the number that ends the file's name, or zero.
@@ -91,13 +98,13 @@ func (h *FileHead) take(e *binlog.Event) (whole bool, err error) {
 	case binlog.RotateEvent, binlog.StopEvent, binlog.MariaCheckpointEvent, binlog.MariaEncryptionEvent:
 		return false, nil
 	case binlog.GTIDEvent, binlog.AnonymousGTIDEvent, binlog.TaggedGTIDEvent, binlog.MariaGTIDEvent:
-		err = h.First.Parse(e)
+		h.opening, err = e.Checksum, h.First.Parse(e)
 	case binlog.TableMapEvent, binlog.RowsQueryEvent, binlog.MariaAnnotateEvent:
 	case binlog.QueryEvent:
 		whole = !bytes.HasSuffix(e.Body, []byte("\x00BEGIN"))
 	default:
 		whole = true
 	}
-	h.FirstDigest = h.FirstDigest*digestFactor + uint64(e.Checksum)
+	h.FirstDigest = fold(h.FirstDigest, uint64(e.Checksum))
 	return whole, err
 }

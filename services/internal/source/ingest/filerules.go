@@ -32,7 +32,7 @@ func (s *sequencer) protectFiles(cfg *FilesConfig) (err error) {
 	}
 	for _, r := range policy.Rules() {
 		if !r.Optional && !columns.Matches(r, s.filter.Shards) {
-			err = errors.Join(err, errors.New(columns.Within(s.filter.Match).Unmatched(r, s.filter.Shards)))
+			err = errors.Join(err, errors.New(columns.Within(s.filter.Match).Unmatched(r, s.filter.Shards, "")))
 		}
 	}
 	if err != nil && cfg.Schema == "" && cfg.MySQL == nil {

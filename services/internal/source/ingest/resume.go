@@ -71,7 +71,7 @@ func (st *stream) verify(log *tidemarkv1.LogPosition) error {
 		return replaced(err)
 	case err != nil:
 		return fmt.Errorf("verify the checkpoint %s: %w", end.Position, err)
-	case st.done.place.Position != end.Position || st.done.lastDigest != log.GetLastDigest():
+	case st.done.place.Position != end.Position || st.done.lastDigest != log.GetLastDigest() && !st.txn.hasDigest(log.GetLastDigest()):
 		return replaced("another transaction ends there")
 	}
 	return nil

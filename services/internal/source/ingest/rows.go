@@ -116,6 +116,7 @@ func (s *sequencer) numberRows(it item, data []byte) error {
 		if err != nil {
 			return unreadable("a row of %s cannot be decoded: %w", it.table.name, err)
 		}
+		s.txn.rowSizes = fold(s.txn.rowSizes, uint64(size))
 		n := 1
 		if rekeyed {
 			n, it.rekeys = 2, true

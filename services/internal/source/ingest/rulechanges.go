@@ -75,7 +75,7 @@ func (all shadows) withoutValues(policy *protect.Policy) shadows {
 	return all
 }
 
-// checkAfterGap fails if a protected table may have been renamed in what was los.
+// checkAfterGap fails if a protected table may have been renamed in what was lost.
 func (s *sequencer) checkAfterGap() error {
 	if !s.tables.policy.Active() {
 		return nil

@@ -88,14 +88,22 @@ func (ts *tables) foresee(rules []*protect.Rule, columns protect.Inventory, from
 	return nil
 }
 
+// included returns the tables in which a new rule must match. An excluded one counts,
+// so that a table can be left out for a while and keep its rules.
+func included(columns protect.Inventory, filter change.Filter) protect.Inventory {
+	filter.Exclude = nil
+	return columns.Within(filter.Match)
+}
+
 // checkMatches fails for each rule that names no column here nor, if it is shared, in another source.
 func (s *Source) checkMatches(ctx context.Context, rules []*protect.Rule, columns protect.Inventory) error {
 	var failures []error
+	columns = included(columns, s.filter)
 	for _, r := range rules {
 		if columns.Matches(r, s.filter.Shards) {
 			continue
 		}
-		problem := columns.Within(s.filter.Match).Unmatched(r, s.filter.Shards)
+		problem := columns.Within(s.filter.Match).Unmatched(r, s.filter.Shards, " of an included table")
 		if r.IsAmong(s.cfg.SharedRules) {
 			if matched, err := s.matchesElsewhere(ctx, r); matched {
 				continue
@@ -116,8 +124,8 @@ func (s *Source) matchesElsewhere(ctx context.Context, r *protect.Rule) (matched
 			continue
 		}
 		columns, err := server.Columns()
-		filter, filterErr := ParseFilter(nil, nil, peer.Shards, server.FoldsCase())
-		if server.Close(); protect.Inventory(columns).Matches(r, filter.Shards) {
+		filter, filterErr := ParseFilter(peer.Include, nil, peer.Shards, server.FoldsCase())
+		if server.Close(); included(columns, filter).Matches(r, filter.Shards) {
 			return true, nil
 		}
 		failure = cmp.Or(err, filterErr, failure)

@@ -150,7 +150,7 @@ func (s *sequencer) step(event *binlog.Event) error {
 	err := s.log.Next(event)
 	if err == nil {
 		if s.txn.open && !isHeartbeat(event) {
-			s.txn.digest = s.txn.digest*digestFactor + uint64(event.Checksum)
+			s.txn.digest = fold(s.txn.digest, uint64(event.Checksum))
 		}
 		if event.Type == binlog.FormatEvent && !s.seeking && s.log.Live() && !s.txn.open {
 			err = s.logs.checkSuccession(at)

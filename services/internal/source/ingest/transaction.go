@@ -1,18 +1,11 @@
 package ingest
 
 import (
-	"hash/crc32"
 	"time"
 
 	"github.com/tidemark-cdc/tidemark/sdk/change"
 	"github.com/tidemark-cdc/tidemark/services/internal/source/binlog"
 )
-
-// digestFactor folds events' checksums into a transaction's digest. It is
-// FNV's prime, and part of the checkpoint's format.
-const digestFactor = 0x100000001b3
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // treatment is what is done with a transaction.
 type treatment uint8
@@ -45,9 +38,8 @@ type openTransaction struct {
 	events              int
 	held                *held
 
-	gsn           uint64 // of its last change so far
-	changes       uint64
-	changesDigest uint32
+	gsn uint64 // of its last change so far
+	part
 	// framing is the bytes read that no change accounts for yet.
 	framing uint64
 
@@ -142,7 +134,7 @@ func (s *sequencer) commit(e *binlog.Event) error {
 		s.prepared.take(t.resolves)
 	}
 	s.gtids.Add(t.commit.GTID)
-	s.done.place, s.done.lastOffset, s.done.lastDigest = *s.log.Place(), t.offset, t.digest
+	s.done.place, s.done.lastOffset, s.done.lastDigest = *s.log.Place(), t.offset, t.storedDigest(s.tables.policy)
 	t.open, s.moved = false, true
 	return nil
 }
@@ -187,12 +179,6 @@ func (s *sequencer) endOwn() {
 	s.done.gsn, s.done.uow, s.clock.time, s.moved = s.txn.gsn, s.txn.uow, s.txn.time, true
 }
 
-// count enters changes, whose bytes in the log are data, in the transaction.
-func (t *openTransaction) count(changes uint64, data []byte) {
-	t.changes += changes
-	t.changesDigest = crc32.Update(t.changesDigest, castagnoli, data)
-}
-
 // passPublished counts a row or notice that an earlier run published.
 func (s *sequencer) passPublished(changes uint64, data []byte) error {
 	t := &s.txn
@@ -201,7 +187,7 @@ func (s *sequencer) passPublished(changes uint64, data []byte) error {
 	if t.changes < s.resumed.GetChanges() {
 		return nil
 	}
-	if t.changes != s.resumed.GetChanges() || t.changesDigest != s.resumed.GetDigest() {
+	if !t.equals(s.resumed, s.tables.policy) {
 		return unreadable("this transaction differs from the part of it that was already published")
 	}
 	s.resumed = nil

@@ -54,7 +54,8 @@ func (in Inventory) Matches(r *Rule, shards change.Shards) bool {
 }
 
 // Unmatched words the error of a rule that matches nothing, with the nearest that would.
-func (in Inventory) Unmatched(r *Rule, shards change.Shards) string {
+// where follows "matches no column".
+func (in Inventory) Unmatched(r *Rule, shards change.Shards, where string) string {
 	const farthest = 3
 	parts := strings.Split(r.id(), ".")
 	best, nearest := "", math.MaxInt
@@ -76,9 +77,9 @@ func (in Inventory) Unmatched(r *Rule, shards change.Shards) string {
 		}
 	}
 	if nearest > farthest {
-		return fmt.Sprintf("%s matches no column", r)
+		return fmt.Sprintf("%s matches no column%s", r, where)
 	}
-	return fmt.Sprintf("%s matches no column; did you mean %s?", r, best)
+	return fmt.Sprintf("%s matches no column%s; did you mean %s?", r, where, best)
 }
 
 // Idle returns the rules that protect none of some columns, by any name.

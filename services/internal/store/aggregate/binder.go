@@ -103,7 +103,7 @@ func (b *binder) bind(t term) bound {
 }
 
 func (b *binder) partOf(v bound, name string) bound {
-	if classOf(v.Column) != instant {
+	if b.needClear(v); classOf(v.Column) != instant {
 		b.fail("%s needs a DATE, a DATETIME or a TIMESTAMP, and `%s` is %s", name, v.Name, v.Type)
 	}
 	part := dateParts[name]

@@ -10,6 +10,7 @@ import (
 var orders = []change.Column{
 	{Name: "id", Type: change.BigInt}, {Name: "Total", Type: change.Decimal, Length: 65, Scale: 2, Nullable: true}, {Name: "note", Type: change.Text, Charset: "utf8mb4"},
 	{Name: "at", Type: change.DateTime}, {Name: "doc", Type: change.JSON}, {Name: "y", Type: change.Year}, {Name: "a`'\\?", Type: change.Double},
+	{Name: "card", Type: change.VarChar, Charset: "utf8mb4", Protection: change.Masked}, {Name: "email", Type: change.VarChar, Charset: "utf8mb4", Protection: change.Hashed},
 }
 
 func planOf(query string) (*plan, error) {
@@ -76,6 +77,30 @@ func TestAMistakeIsRefusedWithItsCause(t *testing.T) {
 	for _, name := range []string{"", "a.b", "_rows", "orders__changes", "a`"} {
 		if _, err := Parse(name, count); err == nil {
 			t.Errorf("the name %q is accepted", name)
+		}
+	}
+}
+
+func TestAProtectedColumnIsUsedOnlyWhereItGivesMySQLsResult(t *testing.T) {
+	const count = "SELECT COUNT(*) FROM shop.orders WHERE "
+	hash := strings.Repeat("0f", 32)
+	for query, cause := range map[string]string{
+		"SELECT email, COUNT(card) FROM shop.orders WHERE card IS NOT NULL GROUP BY email": "",
+		count + "email IN ('" + hash + "') OR email <> email":                              "",
+		"SELECT card, COUNT(*) FROM shop.orders GROUP BY card":                             "`card` is masked",
+		"SELECT SUM(card) FROM shop.orders":                                                "`card` is masked",
+		count + "card = 'visa'":                                                            "`card` is masked",
+		count + "note = card":                                                              "`card` is masked",
+		count + "card LIKE '4%'":                                                           "`card` is masked",
+		count + "YEAR(email) = 2020":                                                       "`email` is hashed",
+		count + "email = 'ann@example.org'":                                                "`email` is hashed",
+		count + "email <> ''":                                                              "`email` is hashed",
+		count + "email = note":                                                             "`email` is hashed",
+		count + "email LIKE '%.org'":                                                       "`email` is hashed",
+		count + "email COLLATE utf8mb4_0900_bin < '" + hash + "'":                          "`email` is hashed",
+	} {
+		if _, err := planOf(query); (err == nil) != (cause == "") || err != nil && !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s\ngives %v, want %q", query, err, cause)
 		}
 	}
 }

@@ -38,12 +38,15 @@ func (c comparison) sql(b *binder) string {
 	case c.right.kind == nullLiteral:
 		return "CAST(NULL AS Nullable(UInt8))"
 	case c.operator == "LIKE":
+		b.needClear(left)
 		return b.like(left, c.right.text)
 	}
 	var right bound
 	if c.right.kind == notLiteral {
 		right = b.bind(c.right.term)
+		b.checkProtections(left, right, c)
 	} else {
+		b.checkProtections(left, left, c)
 		right = b.literal(c.right, left)
 	}
 	l, r := b.comparable(left, right, c.operator)

@@ -66,6 +66,7 @@ func (p *plan) result(b *binder, o output) string {
 	case o.function == "COUNT":
 		return "toUInt64(" + p.stored(countOf(v)) + ")"
 	case !isNumber(classOf(v.Column)):
+		b.needClear(v)
 		return b.fail("%s needs a number, and `%s` is %s", o.function, v.Name, v.Type)
 	}
 	count, sum := p.stored(countOf(v)), p.stored(sumOf(v))
@@ -78,6 +79,8 @@ func (p *plan) result(b *binder, o output) string {
 
 func (p *plan) group(b *binder, v bound, collated bool) string {
 	switch kind := classOf(v.Column); {
+	case v.Protection == change.Masked:
+		b.needClear(v)
 	case kind == opaque:
 		b.fail("`%s` is %s, which cannot be grouped by", v.Name, v.Type)
 	case kind == approximate:
