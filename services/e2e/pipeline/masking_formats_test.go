@@ -70,3 +70,26 @@ func TestARuleThatMissesWhatIsCapturedIsNoticed(t *testing.T) {
 	p.expectStop(launch("--include @.users"), "matches no column of an included table; did you mean "+p.name+".users.email?")
 	expectPhrases(t, p.ready(launch("--include @.* --exclude @.user")).Log(), "protects no column that is captured now")
 }
+
+func TestAMaskedEnumNeedsNoKeyToGetPastDDLAfterARestart(t *testing.T) {
+	t.Parallel()
+	p := newPipe(t, ownMySQL(t, testbed.MySQLOptions{Stock: true}))
+	p.plant("CREATE TABLE t (id INT PRIMARY KEY, kind ENUM('~one', '~two'), tags SET('~a', '~b'), old INT); INSERT INTO t VALUES (1, 1, 1, 1)")
+	rules := p.flags("--start snapshot --mask-column @.t.kind --drop-column @.t.tags")
+	first := p.capture(rules...)
+	p.loader(p.mirrorArgs()...)
+	p.expectProtected("", "masked t.kind", "dropped t.tags")
+	first.Kill()
+	p.plant("INSERT INTO t VALUES (2, 2, 3, 2); ALTER TABLE t DROP old; INSERT INTO t VALUES (3, NULL, 2)")
+	second := p.capture(rules...)
+	p.awaitCapture()
+	p.expectProtected("", "masked t.kind", "dropped t.tags")
+	p.expectNoCanary(first.Log(), second.Log())
+	second.Kill()
+
+	p.capture(p.flags("--start snapshot --lift-rule @.t.kind,@.t.tags")...)
+	p.awaitSnapshots(snapshotIsOver)
+	p.exec("INSERT INTO t VALUES (4, 2, 3)")
+	p.awaitCapture()
+	p.expectProtected("")
+}

@@ -128,6 +128,12 @@ func (c *Catalog) Contradicts(name change.Name, columns []change.Column, key []i
 		return e.absent()
 	}
 	own := e.shape.published()
+	for i, c := range e.shape.Columns {
+		if c.StandIns && i < min(len(own), len(columns)) {
+			own = slices.Clone(own)
+			own[i].Labels = columns[i].Labels
+		}
+	}
 	return own != nil && (!reflect.DeepEqual(own, columns) || !slices.Equal(e.shape.table.Key, key))
 }
 

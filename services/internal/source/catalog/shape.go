@@ -41,6 +41,8 @@ type column struct {
 	Digits []int `json:"digits,omitempty"`
 	// RowEnd marks the end of a versioned row's life, which is part of each unique key.
 	RowEnd bool `json:"row_end,omitempty"`
+	// StandIns says that Labels has only the right number of them.
+	StandIns bool `json:"stand_ins,omitempty"`
 }
 
 // sameName compares the names of columns, indexes and constraints.

@@ -61,10 +61,8 @@ func (c *Catalog) Save() (data []byte, whole bool) { return c.SaveWithout(nil) }
 // SaveAnew has the next call of Save return the whole catalogue.
 func (c *Catalog) SaveAnew() { c.base, c.unsaved = 0, true }
 
-const withheldLabels = "with no hash-key to encrypt them, the labels of its protected columns were not stored"
-
-// SaveWithout is Save, but stores some tables as unknown.
-func (c *Catalog) SaveWithout(withheld func(change.Name, *Table) bool) (data []byte, whole bool) {
+// SaveWithout is Save, but stores stand-ins for the labels of some columns.
+func (c *Catalog) SaveWithout(withheld func(table change.Name, column string) bool) (data []byte, whole bool) {
 	if !c.unsaved {
 		return nil, false
 	}
@@ -90,7 +88,7 @@ func (c *Catalog) SaveWithout(withheld func(change.Name, *Table) bool) (data []b
 
 func digest(data []byte) uint64 { return xxh3.Hash(data) | 1 }
 
-func (c *Catalog) encode(base uint64, names []change.Name, withheld func(change.Name, *Table) bool) []byte {
+func (c *Catalog) encode(base uint64, names []change.Name, withheld func(change.Name, string) bool) []byte {
 	s := stored{Base: base, Complete: c.complete, Databases: map[string]database{}, Tables: map[string]map[string]*storedTable{}}
 	numbers := map[string]int{}
 	for _, name := range sortedNames(slices.Values(names)) {
@@ -100,8 +98,8 @@ func (c *Catalog) encode(base uint64, names []change.Name, withheld func(change.
 		}
 		var t *storedTable
 		if e, listed := c.tables[name]; listed {
-			if e.shape != nil && withheld != nil && withheld(name, e.shape.table) {
-				e.shape, e.why = nil, withheldLabels
+			if e.shape != nil && withheld != nil {
+				e.shape = e.shape.withStandIns(c.dialect, func(column string) bool { return withheld(name, column) })
 			}
 			if t = (&storedTable{Why: e.why, Keys: e.keys, Shadowed: e.shadowed}); e.shape != nil {
 				if numbers[e.shape.encoded] == 0 {

@@ -129,18 +129,14 @@ func (ts *tables) protectEffect(e *change.Effect, former protect.Former) error {
 }
 
 // saveCatalog keeps the labels of a protected ENUM or SET, which are its values,
-// out of Kafka: by encryption or, with no key, by leaving their table out.
+// out of Kafka: by encryption or, with no key, by storing stand-ins.
 func (ts *tables) saveCatalog() (data []byte, whole bool) {
 	c, key := ts.definitions.catalog, ts.policy.Key()
 	switch {
 	case !ts.policy.Active():
 		return c.Save()
 	case key == nil:
-		return c.SaveWithout(func(name change.Name, t *catalog.Table) bool {
-			return slices.ContainsFunc(t.Columns, func(column change.Column) bool {
-				return column.Labels != nil && ts.policy.For(name).Of(column.Name) != ""
-			})
-		})
+		return c.SaveWithout(func(table change.Name, column string) bool { return ts.policy.For(table).Of(column) != "" })
 	}
 	if data, whole = c.Save(); data != nil {
 		data = append([]byte{sealedMark}, key.Seal(data)...)

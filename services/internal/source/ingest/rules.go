@@ -43,6 +43,7 @@ func (s *Source) policy(stored []byte) (*protect.Policy, protect.Succession, err
 // takeUpRules prepares for rules that differ from those of the last run.
 func (st *stream) takeUpRules(succession protect.Succession, published bool) error {
 	server, ts := st.source.server, &st.tables
+	ts.definitions.catalog.ForgetStandIns() // their columns may now be hashed, or clear
 	columns, err := server.Columns()
 	if err != nil {
 		return err
