@@ -31,7 +31,7 @@ func cursorOver(records []byte, count int, codec kgo.CompressionCodecType) *curs
 	binary.BigEndian.PutUint32(batch[batchLengthAt:], uint32(len(batch)-batchLengthEnd))
 	binary.BigEndian.PutUint32(batch[batchChecksumEnd-4:], crc32.Checksum(batch[batchChecksumEnd:], castagnoli))
 	c := new(cursor)
-	c.begin(&tidemarkv1.PartitionRange{LastOffset: int64(count - 1), Count: uint64(count)})
+	c.begin(&tidemarkv1.PartitionRange{LastOffset: int64(count - 1), Count: uint64(count)}, identities{[]byte("s/1/"), 1, uint64(count)})
 	c.take(append(batch, batch[:len(batch)-1]...), false)
 	return c
 }

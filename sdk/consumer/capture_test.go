@@ -1,6 +1,7 @@
 package consumer_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -89,6 +90,8 @@ type capture struct {
 	// damage changes the next record, and padding is the size of each value.
 	damage  func(*kgo.Record)
 	padding int
+	// topicNames gives databases other names in their topics.
+	topicNames map[string]string
 }
 
 type written struct {
@@ -105,7 +108,7 @@ func (b *broker) capture(source string, more ...kgo.Opt) *capture {
 
 func (c *capture) open() {
 	if c.entry == nil {
-		c.entry = &tidemarkv1.LedgerEntry{Source: c.at.Source, FirstGsn: c.at.GSN + 1}
+		c.entry = &tidemarkv1.LedgerEntry{Source: c.at.Source, FirstGsn: c.at.GSN + 1, TopicNames: c.topicNames}
 		must(c.t, c.client.BeginTransaction())
 	}
 }
@@ -136,7 +139,7 @@ func (c *capture) add(op change.Op, table string, partition int32) {
 		name := change.Name{Database: database, Table: table}
 		next.Table, r.Topic = change.NoticeTable(name, name), namespace.Notices(database)
 	} else {
-		r.Topic, r.Partition = namespace.Data(next.Table.Name.Database), partition
+		r.Topic, r.Partition = namespace.Data(cmp.Or(c.topicNames[next.Table.Name.Database], next.Table.Name.Database)), partition
 		r.Headers = append(r.Headers, header(topic.HeaderTable, next.Table.Version().String()))
 		if op.HasBefore() {
 			next.Before.AddValue([]byte("old"))

@@ -39,6 +39,9 @@ type Config struct {
 	// BatchBytes closes a batch whose rows, as JSON, and statements are this
 	// large; 64 MiB when zero. In RunTransactions it bounds the records read ahead.
 	BatchBytes int
+	// AcceptTorn has RunTransactions give what there is of a transaction whose end
+	// capture may have lost, instead of ending with ErrTorn.
+	AcceptTorn bool
 	// OnTrouble is told of errors that the consumer will retry, from any goroutine.
 	// When nil, they go to log/slog.
 	OnTrouble func(error)

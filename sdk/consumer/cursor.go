@@ -14,6 +14,12 @@ import (
 // cursorBytes is about what an empty cursor takes.
 const cursorBytes = 512
 
+// identities are those of an entry's changes.
+type identities struct {
+	prefix      []byte
+	first, last uint64
+}
+
 // cursor reads one source's records in one partition, a range of the ledger at a time.
 //
 // A range's records are those of the producer that wrote its first. The ledger proves
@@ -26,6 +32,7 @@ type cursor struct {
 	owed     int64
 	producer int64
 	started  bool
+	ids      identities
 
 	// head is the record at next, while loaded is set. Its gsn outlasts it.
 	head   record
@@ -43,11 +50,12 @@ type cursor struct {
 	fetched, counted int
 }
 
-func (c *cursor) begin(r *tidemarkv1.PartitionRange) {
+func (c *cursor) begin(r *tidemarkv1.PartitionRange, ids identities) {
 	if r.GetFirstOffset() < c.next || c.reader.left > 0 || c.loaded {
 		c.drop()
 	}
 	c.next, c.last, c.owed, c.started, c.gsn = r.GetFirstOffset(), r.GetLastOffset(), int64(r.GetCount()), false, 0
+	c.ids = ids
 }
 
 func (c *cursor) done() bool { return c.next > c.last }
@@ -98,6 +106,10 @@ func (c *cursor) step() error {
 		}
 		if err != nil {
 			return c.unreadable(err)
+		}
+		// A reader of some tables has no run of gsns that would show it in time.
+		if c.loaded && (c.gsn < c.ids.first || c.gsn > c.ids.last || !bytes.HasPrefix(c.head.id, c.ids.prefix)) {
+			return fmt.Errorf("%w: offset %d of %s has %.60q, which the ledger does not put there; was the topic made again, or copied?", ErrExpired, c.next, c.partition, c.head.id)
 		}
 	}
 	if !c.done() {

@@ -159,19 +159,22 @@ func (m *member) commit(ctx context.Context, at places, metadata map[string]stri
 	return nil
 }
 
-// committedPosition returns the group's position, which lacks an epoch if it has none.
-func (l *ledger) committedPosition(ctx context.Context) (change.ID, error) {
-	var committed map[partition]kadm.Offset
-	if err := l.retry(ctx, func() (err error) { committed, err = l.groupOffsets(ctx); return err }); err != nil {
-		return change.ID{}, err
+// committed returns the group's offset in the ledger, or nil.
+func (l *ledger) committed(ctx context.Context) (*kadm.Offset, error) {
+	var all map[partition]kadm.Offset
+	err := l.retry(ctx, func() (err error) { all, err = l.groupOffsets(ctx); return err })
+	if offset, found := all[l.partition]; found {
+		return &offset, nil
 	}
-	at := change.ID{Source: l.source}
-	offset, found := committed[l.partition]
-	if !found {
-		return at, nil
+	return nil, err
+}
+
+// positionIn returns the position that a member stored with an offset. It lacks an epoch if there is none.
+func (l *ledger) positionIn(offset *kadm.Offset) change.ID {
+	if at := (change.ID{Source: l.source}); offset != nil {
+		if _, err := fmt.Sscanf(offset.Metadata, positionFormat, &at.Epoch, &at.GSN); err == nil {
+			return at
+		}
 	}
-	if _, err := fmt.Sscanf(offset.Metadata, positionFormat, &at.Epoch, &at.GSN); err != nil || at.Epoch == 0 {
-		return l.positionAt(ctx, offset.At) // Kafka's own tools have set it, or nothing was read
-	}
-	return at, nil
+	return change.ID{Source: l.source}
 }

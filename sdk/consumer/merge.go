@@ -61,7 +61,7 @@ func (m *merger) read(ctx context.Context, e *entry, after change.ID, upTo uint6
 		return nil
 	}
 	ranges, count := m.wanted(e)
-	if err := m.begin(ctx, e.GetSource(), ranges); err != nil {
+	if err := m.begin(ctx, e, ranges); err != nil {
 		return err
 	}
 	for len(m.heap) > 0 && m.heap[0].gsn <= upTo {
@@ -82,17 +82,17 @@ func (m *merger) read(ctx context.Context, e *entry, after change.ID, upTo uint6
 	}
 	whole := p.skip < e.GetFirstGsn() && upTo == e.end().GSN
 	switch {
-	case p.gapless && p.last != upTo, len(m.heap) > 0 && upTo == e.end().GSN:
+	case p.gapless && p.last != upTo:
 		return fmt.Errorf("%w: the changes up to gsn %d should be where the ledger says, and those after %d are not", ErrExpired, upTo, p.last)
 	case whole && len(m.cfg.Topics) == 0 && p.given != count:
-		return fmt.Errorf("the ledger counts %d changes of these tables up to %s, and their databases' topics have %d: if those have other names, list them in Config.Topics", count, e.end(), p.given)
+		return fmt.Errorf("%w: the ledger counts %d changes of these tables up to %s, and their topics have %d", ErrExpired, count, e.end(), p.given)
 	}
 	return nil
 }
 
 // give decodes a cursor's head, and visits its changes.
 func (m *merger) give(ctx context.Context, p *passage, c *cursor) error {
-	if c.gsn < p.skip && c.gsn >= p.GetFirstGsn() {
+	if c.gsn < p.skip {
 		return nil
 	}
 	changes, err := m.decoder.decode(ctx, &c.head)
@@ -124,14 +124,15 @@ func (m *merger) give(ctx context.Context, p *passage, c *cursor) error {
 	return nil
 }
 
-func (m *merger) begin(ctx context.Context, source string, ranges []*tidemarkv1.PartitionRange) error {
+func (m *merger) begin(ctx context.Context, e *entry, ranges []*tidemarkv1.PartitionRange) error {
 	m.heap = m.heap[:0]
+	ids := identities{fmt.Appendf(nil, "%s/%d/", e.GetSource(), e.epoch()), e.GetFirstGsn(), e.end().GSN}
 	for _, r := range ranges {
-		key := cursorKey{source, partitionOf(r)}
+		key := cursorKey{e.GetSource(), partitionOf(r)}
 		if m.cursors[key] == nil {
 			m.cursors[key] = &cursor{partition: key.partition}
 		}
-		m.cursors[key].begin(r)
+		m.cursors[key].begin(r, ids)
 		m.heap = append(m.heap, m.cursors[key])
 	}
 	for _, c := range m.heap {

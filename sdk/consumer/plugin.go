@@ -53,10 +53,13 @@ type Transaction struct {
 	Time, CommitTime change.Micros
 	// GTID is empty where the server assigns none.
 	GTID string
-	// Torn says that capture may have lost the transaction's end. That takes an operator,
-	// who has accepted a gap or retired the source.
+	// Torn marks what would be an ErrTorn without Config.AcceptTorn.
 	Torn bool
 }
+
+// ErrTorn says that capture may have lost a transaction's end. That takes an operator,
+// who has accepted a gap or retired the source.
+var ErrTorn = errors.New("capture may have lost the end of a transaction")
 
 // ErrMoved is for a Resumer to return when it finds that another process has moved its
 // stored position. Reading does not fail: it rolls back, and resumes the source anew.

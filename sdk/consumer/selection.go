@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"slices"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
@@ -26,20 +27,15 @@ func (s *session) wanted(e *entry) (ranges []*tidemarkv1.PartitionRange, count u
 	if s.wantsAll() {
 		return e.GetPartitions(), e.end().GSN + 1 - e.GetFirstGsn()
 	}
-	// The ledger says only hourly which databases' topics have another name, so any may be theirs.
-	written, needed, renamed := map[string]bool{}, map[string]bool{}, false
-	for _, r := range e.GetPartitions() {
-		written[r.GetTopic()] = true
-	}
+	needed := map[string]bool{}
 	for _, t := range e.GetTables() {
 		if s.wantsTable(change.Name{Database: t.GetDatabase(), Table: t.GetTable()}) {
-			data, notices := s.cfg.Namespace.Data(t.GetDatabase()), s.cfg.Namespace.Notices(t.GetDatabase())
-			needed[data], needed[notices], count = true, true, count+t.GetCount()
-			renamed = renamed || !written[data] && !written[notices]
+			name := cmp.Or(e.GetTopicNames()[t.GetDatabase()], t.GetDatabase())
+			needed[s.cfg.Namespace.Data(name)], needed[s.cfg.Namespace.Notices(name)], count = true, true, count+t.GetCount()
 		}
 	}
 	for _, r := range e.GetPartitions() {
-		if count > 0 && s.wantsTopic(r.GetTopic()) && (needed[r.GetTopic()] || renamed || len(s.cfg.Topics) > 0) {
+		if needed[r.GetTopic()] && s.wantsTopic(r.GetTopic()) {
 			ranges = append(ranges, r)
 		}
 	}

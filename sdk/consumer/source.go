@@ -3,8 +3,13 @@ package consumer
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kadm"
 
 	tidemarkv1 "github.com/tidemark-cdc/tidemark/proto/tidemark/v1"
 	"github.com/tidemark-cdc/tidemark/sdk/change"
@@ -26,6 +31,10 @@ type source struct {
 	watermark Watermark
 	// torn is the last entry of a transaction that capture gave up.
 	torn *entry
+	// claimed is the furthest position that the group may have told quality of, and
+	// rewound says that a plugin has since needed a change before it.
+	claimed change.ID
+	rewound atomic.Bool
 
 	mu       sync.Mutex
 	progress progress
@@ -86,8 +95,15 @@ func (s *source) run(ctx context.Context) (err error) {
 // resume finds where each plugin stands, and returns the offset of the ledger that the last of them needs.
 func (s *source) resume(ctx context.Context) (offset int64, err error) {
 	s.chain, s.watermark = newChain(s.reader.plugins), Watermark{}
+	committed, err := s.ledger.committed(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if s.claimed = later(s.progressed().position, s.ledger.positionIn(committed)); committed != nil && s.claimed.Epoch == 0 {
+		s.claimed.Epoch = math.MaxUint64 // Kafka's own tools may have set the offset back from anywhere
+	}
 	beginning := sync.OnceValues(func() (change.ID, error) { return s.ledger.beginning(ctx) })
-	group := sync.OnceValues(func() (change.ID, error) { return s.groupPosition(ctx) })
+	group := sync.OnceValues(func() (change.ID, error) { return s.groupPosition(ctx, committed) })
 	seek := map[change.ID]int64{}
 	for i := range s.chain.links {
 		l := &s.chain.links[i]
@@ -124,11 +140,15 @@ func (s *source) resume(ctx context.Context) (offset int64, err error) {
 	return offset, nil
 }
 
-func (s *source) groupPosition(ctx context.Context) (change.ID, error) {
+// groupPosition lacks an epoch if the group has none.
+func (s *source) groupPosition(ctx context.Context, committed *kadm.Offset) (change.ID, error) {
 	if p := s.progressed(); p.known {
 		return p.position, nil
 	}
-	return s.ledger.committedPosition(ctx)
+	if at := s.ledger.positionIn(committed); committed == nil || at.Epoch != 0 {
+		return at, nil
+	}
+	return s.ledger.positionAt(ctx, committed.At) // Kafka's own tools have set it, or nothing was read
 }
 
 // follow begins no transaction until the ledger has its end, so that plugins never wait
@@ -218,7 +238,14 @@ func (s *source) give(ctx context.Context, c *change.Change) error {
 		if err := s.commit(); err != nil {
 			return err
 		}
+		if !earlier(s.claimed, c.ID) {
+			s.claimed = change.ID{}
+			s.rewound.Store(true)
+		}
 		torn := s.torn != nil && c.Epoch == s.torn.epoch() && c.UOW == s.torn.GetCheckpoint().GetUow()
+		if torn && !s.reader.cfg.AcceptTorn {
+			return fmt.Errorf("%w, which Kafka has from %s to %s: set Config.AcceptTorn to be given that part, or store the latter as the position to pass it", ErrTorn, c.ID, s.torn.end())
+		}
 		ch.tx, ch.open = Transaction{c.ID, c.UOW, c.Time, c.CommitTime, c.Origin.GTID, torn}, true
 	}
 	return s.chain.give(ctx, c)

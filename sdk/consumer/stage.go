@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -30,6 +31,9 @@ func (g *groupStage) advance(ctx context.Context, mine []*source) error {
 	if len(mine) == 0 {
 		return nil
 	}
+	if err := g.withdraw(ctx, mine); err != nil {
+		return err
+	}
 	changes, err := g.listOffsets(ctx, stableEnds, g.topics...)
 	if err != nil {
 		return err
@@ -50,6 +54,32 @@ func (g *groupStage) advance(ctx context.Context, mine []*source) error {
 		g.add(cut{changes, ledgers, time.Now()})
 	}
 	return g.commitPassed(ctx)
+}
+
+// withdraw takes the offsets back if a plugin has gone back, as when its store is
+// cleared or restored. Nothing says how far, so they are zero until a cut is passed.
+func (g *groupStage) withdraw(ctx context.Context, mine []*source) error {
+	for _, s := range mine {
+		if !s.rewound.Swap(false) {
+			continue
+		}
+		committed, err := g.groupOffsets(ctx)
+		zeros := places{}
+		for p := range committed {
+			if g.wantsTopic(p.topic) {
+				zeros[p] = 0
+			}
+		}
+		if err == nil {
+			// The ledger's offset goes back first, or a cut would seem passed.
+			err = errors.Join(g.commitRunning(ctx), g.commit(ctx, zeros, nil))
+		}
+		if err != nil {
+			s.rewound.Store(true)
+			return err
+		}
+	}
+	return nil
 }
 
 func (g *groupStage) add(c cut) {

@@ -14,7 +14,8 @@ import (
 // Each plugin gets only what follows its own position: the one that it stored if it is a
 // Resumer, and otherwise the group's. A group's members share out the sources.
 //
-// Changes that have expired or cannot be read end it with ErrExpired or an *UnreadableError.
+// Changes that have expired or cannot be read end it with ErrExpired or an *UnreadableError,
+// and a transaction that lacks its end with ErrTorn.
 func RunTransactions(ctx context.Context, cfg Config, plugins ...Plugin) error {
 	if len(plugins) == 0 {
 		return errors.New("RunTransactions needs a plugin")

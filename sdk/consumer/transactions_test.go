@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -102,6 +103,7 @@ func TestTransactionsComeWholeAndInOrderFromAnyPosition(t *testing.T) {
 			writeAtRandom(random, captures)
 			for round := range 8 {
 				cfg, wanted := b.config(), func(change.Name) bool { return true }
+				cfg.AcceptTorn = true
 				switch cfg.BatchBytes = []int{0, 1, 64 << 10}[round%3]; round / 2 {
 				case 2:
 					cfg.Tables = []string{"shop.a"}
@@ -136,7 +138,9 @@ func TestAnUnfinishedTransactionHoldsUpNothingElse(t *testing.T) {
 	slow.end()
 	slow.add(change.Delete, "shop.a", 0)
 	slow.commit()
-	running := transactions(t, b.config(), r).until(func() bool { return r.mark("main").Position == id(100, 1) })
+	cfg := b.config()
+	cfg.AcceptTorn = true
+	running := transactions(t, cfg, r).until(func() bool { return r.mark("main").Position == id(100, 1) })
 	slow.add(change.Insert, "shop.a", 0) // in a Kafka transaction that stays open
 	other.transact("shop.a")
 	running.until(r.has(other))
@@ -157,6 +161,73 @@ func TestAnUnfinishedTransactionHoldsUpNothingElse(t *testing.T) {
 	r.expect(t, "init begin update1:old>new commit1 begin insert1 commit1 begin delete2:old insert3 commit3 torn insert4 commit4 torn insert1 commit1 begin GAP1 commit1 close")
 	if w := r.mark("main"); !w.Retired || w.Time != 77 {
 		t.Errorf("the retired source's watermark is %+v", w)
+	}
+}
+
+func TestPartOfATransactionIsNotGivenUnasked(t *testing.T) {
+	for name, giveUp := range map[string]func(*capture){
+		"a new epoch": (*capture).newEpoch,
+		"retirement":  func(c *capture) { c.commit(func(cp *tidemarkv1.Checkpoint) { cp.Retired = 77 }) },
+		"a gap":       func(c *capture) { c.end(); c.add(change.Gap, "", 0); c.transact() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c, r := newBroker(t, 1).capture("main"), newRecorder()
+			c.add(change.Insert, "bank.a", 0)
+			c.end()
+			c.add(change.Insert, "bank.a", 0)
+			c.commit()
+			giveUp(c)
+			cfg := c.config()
+			if err := transactions(t, cfg, r).wait(); !errors.Is(err, consumer.ErrTorn) || !strings.Contains(err.Error(), "main/100/2") {
+				t.Errorf("the error is %v", err)
+			}
+			r.expect(t, "init begin insert1 commit1 close")
+
+			// It stops neither a reader of other tables, nor one that is past it.
+			r = newRecorder()
+			transactions(t, cfg, resuming(r, id(100, 2))).until(r.has(c)).stop()
+			r, cfg.Tables = newRecorder(), []string{"shop.*"}
+			transactions(t, cfg, r).until(r.has(c)).stop()
+		})
+	}
+}
+
+func TestADatabaseIsFoundInTheTopicOfAnothersName(t *testing.T) {
+	t.Parallel()
+	c := newBroker(t, 1).capture("main")
+	c.topicNames = map[string]string{"shop": "bank", "bank": "shop"}
+	c.add(change.Insert, "shop.a", 0)
+	c.end()
+	c.transact("bank.a", "shop.a")
+	r, h, cfg := newRecorder(), new(handler), c.config()
+	cfg.Tables = []string{"shop.*"}
+	transactions(t, cfg, resuming(r, id(100, 1))).until(r.has(c)).stop()
+	r.expect(t, "init begin insert3 commit3 close")
+	if partitions(t, cfg, resumingHandler{h, stored{id(100, 1)}}).until(h.marks.has(c)).stop(); h.count != 1 {
+		t.Errorf("partition mode gave %d changes", h.count)
+	}
+}
+
+func TestOtherRecordsAtTheLedgersOffsetsEndReadingBeforeACommit(t *testing.T) {
+	for _, other := range []string{"main/100/9", "main/200/2", "other/100/2"} {
+		t.Run(other, func(t *testing.T) {
+			t.Parallel()
+			c, r := newBroker(t, 1).capture("main"), newRecorder()
+			c.add(change.Insert, "shop.a", 0)
+			// As in a topic that was made again, and now begins with a row of a table that is not wanted.
+			c.damage = func(r *kgo.Record) {
+				r.Headers[1].Value, r.Headers[2].Value = []byte(other), []byte(c.tables["bank.b"].Version().String())
+			}
+			c.add(change.Insert, "bank.a", 0)
+			c.end()
+			c.transact("shop.a")
+			cfg := c.config()
+			cfg.Tables = []string{"*.a"}
+			if err := transactions(t, cfg, r).wait(); !errors.Is(err, consumer.ErrExpired) || strings.Contains(r.String(), "commit") {
+				t.Errorf("the calls were %s, and the error is %v", r, err)
+			}
+		})
 	}
 }
 
@@ -410,4 +481,40 @@ func TestAGroupSharesSourcesAndCommitsNoRecordThatAMemberLacks(t *testing.T) {
 	if slices.Sort(inserts); fmt.Sprint(inserts) != "[insert2 insert2 insert3 insert3 insert4]" || strings.Count(third.String(), "commit") != 1 {
 		t.Errorf("the members had\n%s\n%s", second, third)
 	}
+}
+
+func TestAGroupWhosePluginGoesBackNoLongerClaimsWhatItHad(t *testing.T) {
+	t.Parallel()
+	c := newBroker(t, 1).capture("main")
+	c.transact("shop.a")
+	c.transact("shop.a")
+	c.transact("bank.a")
+	cfg := c.config()
+	cfg.Group, cfg.Tables = "g", []string{"shop.*"}
+	at := func(offset int64) func() bool {
+		return func() bool { return c.committed("g", namespace.Data("shop")) == offset }
+	}
+	transactions(t, cfg, resuming(newRecorder())).until(at(4)).stop()
+
+	goBack := func(plugin func(*recorder) consumer.Plugin) {
+		r, release := newRecorder(), make(chan struct{})
+		r.on = func(ctx context.Context, call string) error {
+			if call == "insert2" {
+				select {
+				case <-release:
+				case <-ctx.Done():
+				}
+			}
+			return nil
+		}
+		running := transactions(t, cfg, plugin(r)).until(at(0))
+		close(release)
+		running.until(at(4)).stop()
+	}
+	// Its store is restored from a backup, and then Kafka's own tools reset the group.
+	goBack(func(r *recorder) consumer.Plugin { return resuming(r, id(100, 1)) })
+	var start kadm.Offsets
+	start.AddOffset(namespace.Ledger("main"), 0, 0, -1)
+	must(t, c.admin.CommitAllOffsets(t.Context(), "g", start))
+	goBack(func(r *recorder) consumer.Plugin { return r })
 }

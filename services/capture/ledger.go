@@ -63,12 +63,15 @@ func (a *account) add(j *job) {
 	}
 }
 
-func (a *account) entry(source string, cp *tidemarkv1.Checkpoint) *tidemarkv1.LedgerEntry {
+func (a *account) entry(source string, cp *tidemarkv1.Checkpoint, topicNames map[string]string) *tidemarkv1.LedgerEntry {
 	entry := &tidemarkv1.LedgerEntry{
 		Source: source, FirstGsn: cp.GetGsn() - a.changes + 1, Checkpoint: cp, Published: time.Now().UnixMicro(),
-		Partitions: slices.Collect(maps.Values(a.partitions)),
+		Partitions: slices.Collect(maps.Values(a.partitions)), TopicNames: map[string]string{},
 	}
 	for _, t := range a.tables {
+		if name, renamed := topicNames[t.name.Database]; renamed {
+			entry.TopicNames[t.name.Database] = name
+		}
 		entry.Tables = append(entry.Tables, &tidemarkv1.TableTally{
 			Database: t.name.Database, Table: t.name.Table, Count: t.Count, IdentitySum: t.Identity, ContentSum: t.Content,
 			FirstTime: int64(t.first), LastTime: int64(t.last), Statements: t.statements, Gaps: t.gaps, Partials: t.partials,

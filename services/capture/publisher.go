@@ -210,7 +210,7 @@ func (p *publisher) commit(ctx context.Context) error {
 	defer cancel()
 	started := time.Now()
 	cp.Instance = p.source.instance
-	accounts := p.account.entry(p.source.ingest.Name, cp)
+	accounts := p.account.entry(p.source.ingest.Name, cp, p.selection.GetTopicNames())
 	if err := p.saveState(ctx, accounts); err != nil {
 		return err
 	}

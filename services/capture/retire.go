@@ -69,7 +69,7 @@ func (o *Operator) commitRetirement(ctx context.Context, name string, ending End
 		return err
 	}
 	cp.Retired, cp.Instance = int64(at), rand.Uint64()
-	retirement.LastEntry = new(account).entry(name, cp)
+	retirement.LastEntry = new(account).entry(name, cp, nil)
 	entry, err := messageBatch(produce.Partition{Topic: namespace.Ledger(name)}, topic.KeyEntry, retirement.GetLastEntry())
 	if err != nil {
 		return err

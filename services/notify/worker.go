@@ -92,6 +92,10 @@ func (w *worker) relay(stderr *os.File) {
 }
 
 func (w *worker) send(ctx context.Context, m message) answer {
+	// One that has ended while idle says nothing about this batch.
+	if w.child != nil && w.child.hasExited() {
+		w.end(0)
+	}
 	if w.child == nil {
 		var err error
 		if w.child, err = w.start(); err != nil {
@@ -113,6 +117,15 @@ func (w *worker) send(ctx context.Context, m message) answer {
 		return answer{outcome: failed, reason: fmt.Sprintf("it did not answer within %s, and was killed; each answer must end with a line feed and be flushed", w.Timeout)}
 	default:
 		return answer{outcome: failed, reason: fmt.Sprintf("it ended without answering (%s)", w.end(time.Second))}
+	}
+}
+
+func (c *child) hasExited() bool {
+	select {
+	case <-c.exited:
+		return true
+	default:
+		return false
 	}
 }
 

@@ -39,6 +39,18 @@ func TestAWorkerThatMisbehavesIsReplaced(t *testing.T) {
 	}
 }
 
+func TestAWorkerThatEndsBetweenBatchesFailsNone(t *testing.T) {
+	script := strings.Replace(acknowledging, "; done", "; exit; done", 1)
+	w := &worker{Worker: &Worker{Command: []string{"sh", "-c", script}, Timeout: time.Minute}, log: zap.NewNop()}
+	defer w.close()
+	for range 2 {
+		if got := w.send(t.Context(), newMessage("s", numbered(1), false)); got.outcome != accepted {
+			t.Fatalf("the answer is %+v", got)
+		}
+		<-w.child.exited
+	}
+}
+
 func TestAWorkerInheritsOnlyWhatIsNamed(t *testing.T) {
 	t.Setenv("TIDEMARK_SOURCE_PASSWORD", "a")
 	t.Setenv("DB_PASSWORD", "b")

@@ -49,6 +49,7 @@ func run() error {
 	defer stop()
 	return consumer.RunTransactions(ctx, consumer.Config{
 		Brokers: strings.Split(*brokers, ","), Namespace: topic.Namespace(*namespace), Group: *group, Tables: strings.Split(*tables, ","),
+		AcceptTorn: true, // MySQL has committed these rows too
 	}, &invalidator{redis: redis.NewClient(options), prefix: *prefix})
 }
 

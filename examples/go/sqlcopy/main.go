@@ -38,6 +38,7 @@ func run() error {
 	group := flag.String("group", "sqlcopy", "consumer group")
 	tables := flag.String("tables", "*.*", "patterns of tables, with commas between them")
 	prefix := flag.String("prefix", "", "put before the name of each database")
+	torn := flag.Bool("accept-torn", false, "copy what there is of a transaction whose end capture has lost")
 	flag.Parse()
 	db, err := open(os.Getenv("COPY_DSN"))
 	if err != nil {
@@ -48,6 +49,7 @@ func run() error {
 	defer stop()
 	return consumer.RunTransactions(ctx, consumer.Config{
 		Brokers: strings.Split(*brokers, ","), Namespace: topic.Namespace(*namespace), Group: *group, Tables: strings.Split(*tables, ","),
+		AcceptTorn: *torn,
 	}, &copier{db: db, prefix: *prefix, positions: map[string]change.ID{}})
 }
 

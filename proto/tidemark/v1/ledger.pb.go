@@ -44,9 +44,11 @@ type LedgerEntry struct {
 	// The snapshots whose state or problem changed, in order. With all_snapshots
 	// they begin with every one that is queued or running, as at each start and once
 	// an hour. The checkpoint has the progress of those that run.
-	Snapshots     []*Snapshot       `protobuf:"bytes,10,rep,name=snapshots,proto3" json:"snapshots,omitempty"`
-	AllSnapshots  bool              `protobuf:"varint,11,opt,name=all_snapshots,json=allSnapshots,proto3" json:"all_snapshots,omitempty"`
-	Answers       []*SnapshotAnswer `protobuf:"bytes,12,rep,name=answers,proto3" json:"answers,omitempty"`
+	Snapshots    []*Snapshot       `protobuf:"bytes,10,rep,name=snapshots,proto3" json:"snapshots,omitempty"`
+	AllSnapshots bool              `protobuf:"varint,11,opt,name=all_snapshots,json=allSnapshots,proto3" json:"all_snapshots,omitempty"`
+	Answers      []*SnapshotAnswer `protobuf:"bytes,12,rep,name=answers,proto3" json:"answers,omitempty"`
+	// Those of the databases in `tables` whose topics have another name.
+	TopicNames    map[string]string `protobuf:"bytes,13,rep,name=topic_names,json=topicNames,proto3" json:"topic_names,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -161,6 +163,13 @@ func (x *LedgerEntry) GetAllSnapshots() bool {
 func (x *LedgerEntry) GetAnswers() []*SnapshotAnswer {
 	if x != nil {
 		return x.Answers
+	}
+	return nil
+}
+
+func (x *LedgerEntry) GetTopicNames() map[string]string {
+	if x != nil {
+		return x.TopicNames
 	}
 	return nil
 }
@@ -517,7 +526,7 @@ var File_tidemark_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_tidemark_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"\x18tidemark/v1/ledger.proto\x12\vtidemark.v1\x1a\x1atidemark/v1/snapshot.proto\x1a\x17tidemark/v1/state.proto\"\x99\x04\n" +
+	"\x18tidemark/v1/ledger.proto\x12\vtidemark.v1\x1a\x1atidemark/v1/snapshot.proto\x1a\x17tidemark/v1/state.proto\"\xa3\x05\n" +
 	"\vLedgerEntry\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1b\n" +
 	"\tfirst_gsn\x18\x02 \x01(\x04R\bfirstGsn\x127\n" +
@@ -536,7 +545,12 @@ const file_tidemark_v1_ledger_proto_rawDesc = "" +
 	"\tsnapshots\x18\n" +
 	" \x03(\v2\x15.tidemark.v1.SnapshotR\tsnapshots\x12#\n" +
 	"\rall_snapshots\x18\v \x01(\bR\fallSnapshots\x125\n" +
-	"\aanswers\x18\f \x03(\v2\x1b.tidemark.v1.SnapshotAnswerR\aanswers\"i\n" +
+	"\aanswers\x18\f \x03(\v2\x1b.tidemark.v1.SnapshotAnswerR\aanswers\x12I\n" +
+	"\vtopic_names\x18\r \x03(\v2(.tidemark.v1.LedgerEntry.TopicNamesEntryR\n" +
+	"topicNames\x1a=\n" +
+	"\x0fTopicNamesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"i\n" +
 	"\x05Shape\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\x06R\x06digest\x12\x18\n" +
 	"\acolumns\x18\x02 \x03(\tR\acolumns\x12.\n" +
@@ -589,35 +603,37 @@ func file_tidemark_v1_ledger_proto_rawDescGZIP() []byte {
 	return file_tidemark_v1_ledger_proto_rawDescData
 }
 
-var file_tidemark_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_tidemark_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_tidemark_v1_ledger_proto_goTypes = []any{
 	(*LedgerEntry)(nil),    // 0: tidemark.v1.LedgerEntry
 	(*Shape)(nil),          // 1: tidemark.v1.Shape
 	(*Selection)(nil),      // 2: tidemark.v1.Selection
 	(*PartitionRange)(nil), // 3: tidemark.v1.PartitionRange
 	(*TableTally)(nil),     // 4: tidemark.v1.TableTally
-	nil,                    // 5: tidemark.v1.Selection.TopicNamesEntry
-	(*Checkpoint)(nil),     // 6: tidemark.v1.Checkpoint
-	(*Snapshot)(nil),       // 7: tidemark.v1.Snapshot
-	(*SnapshotAnswer)(nil), // 8: tidemark.v1.SnapshotAnswer
-	(*TableName)(nil),      // 9: tidemark.v1.TableName
+	nil,                    // 5: tidemark.v1.LedgerEntry.TopicNamesEntry
+	nil,                    // 6: tidemark.v1.Selection.TopicNamesEntry
+	(*Checkpoint)(nil),     // 7: tidemark.v1.Checkpoint
+	(*Snapshot)(nil),       // 8: tidemark.v1.Snapshot
+	(*SnapshotAnswer)(nil), // 9: tidemark.v1.SnapshotAnswer
+	(*TableName)(nil),      // 10: tidemark.v1.TableName
 }
 var file_tidemark_v1_ledger_proto_depIdxs = []int32{
-	6,  // 0: tidemark.v1.LedgerEntry.checkpoint:type_name -> tidemark.v1.Checkpoint
+	7,  // 0: tidemark.v1.LedgerEntry.checkpoint:type_name -> tidemark.v1.Checkpoint
 	3,  // 1: tidemark.v1.LedgerEntry.partitions:type_name -> tidemark.v1.PartitionRange
 	4,  // 2: tidemark.v1.LedgerEntry.tables:type_name -> tidemark.v1.TableTally
 	2,  // 3: tidemark.v1.LedgerEntry.selection:type_name -> tidemark.v1.Selection
 	1,  // 4: tidemark.v1.LedgerEntry.shapes:type_name -> tidemark.v1.Shape
-	7,  // 5: tidemark.v1.LedgerEntry.snapshots:type_name -> tidemark.v1.Snapshot
-	8,  // 6: tidemark.v1.LedgerEntry.answers:type_name -> tidemark.v1.SnapshotAnswer
-	9,  // 7: tidemark.v1.Shape.shards:type_name -> tidemark.v1.TableName
-	9,  // 8: tidemark.v1.Selection.tables:type_name -> tidemark.v1.TableName
-	5,  // 9: tidemark.v1.Selection.topic_names:type_name -> tidemark.v1.Selection.TopicNamesEntry
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	8,  // 5: tidemark.v1.LedgerEntry.snapshots:type_name -> tidemark.v1.Snapshot
+	9,  // 6: tidemark.v1.LedgerEntry.answers:type_name -> tidemark.v1.SnapshotAnswer
+	5,  // 7: tidemark.v1.LedgerEntry.topic_names:type_name -> tidemark.v1.LedgerEntry.TopicNamesEntry
+	10, // 8: tidemark.v1.Shape.shards:type_name -> tidemark.v1.TableName
+	10, // 9: tidemark.v1.Selection.tables:type_name -> tidemark.v1.TableName
+	6,  // 10: tidemark.v1.Selection.topic_names:type_name -> tidemark.v1.Selection.TopicNamesEntry
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_tidemark_v1_ledger_proto_init() }
@@ -633,7 +649,7 @@ func file_tidemark_v1_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tidemark_v1_ledger_proto_rawDesc), len(file_tidemark_v1_ledger_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
