@@ -134,6 +134,7 @@ func (s *subscriber) consume(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(leaveTime, disconnect) })()
 	return consumer.Run(ctx, consumer.Config{
 		Connection: append(s.cfg.Kafka.Options(s.log), kgo.RebalanceTimeout(rebalanceTime), kgo.WithContext(connected)), Namespace: s.cfg.Kafka.Namespace, Group: group,
+		Tables:    s.Terms.GetTables(), // so that other tables' rows are not decoded, and make no dead letters
 		BatchWait: s.BatchWait, BatchBytes: batchesPerCommit * min(s.BatchBytes, s.BatchSize*typicalChangeBytes),
 		OnTrouble: func(err error) { warnings.Warn("trouble with Kafka; trying again", zap.Error(err)) },
 	}, newHandler(c, s.current))

@@ -204,3 +204,27 @@ func TestASubscriptionIsReadyOnlyForWhatItHasTaken(t *testing.T) {
 	p.notify(narrow)
 	j.awaitReason("never", "t", until, "&stage=notify:all", "only since")
 }
+
+func TestAnUnreadableRowOfAnotherTableIsNoDeadLetter(t *testing.T) {
+	t.Parallel()
+	p, in := newPipe(t, sharedMySQL), newInbox(t)
+	p.exec("CREATE TABLE t (id INT PRIMARY KEY); CREATE TABLE other LIKE t")
+	p.capture("--start", "latest", "--partitions", "1")
+	p.exec("INSERT INTO other VALUES (1)")
+	p.awaitCapture()
+	client := p.client()
+	must(t, p.scan(client, p.namespace.Data(p.name), 0, func(r *kgo.Record) error {
+		return client.ProduceSync(t.Context(), &kgo.Record{Topic: r.Topic, Value: []byte("junk"), Headers: r.Headers}).FirstErr()
+	}))
+	settings := p.subscriptions(in.subscription("s", "start: earliest, tables: ["+p.name+".t]"))
+	notify := p.notify(settings)
+	p.exec("INSERT INTO t VALUES (1)")
+	eventually(t, func() error {
+		if len(in.all()) == 0 {
+			return errors.New("nothing has come")
+		}
+		return nil
+	})
+	must(t, notify.Stop())
+	expectPhrases(t, p.notifyCommand(0, settings, "dead-letters", "s"), "No dead letter")
+}
