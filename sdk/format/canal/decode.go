@@ -99,10 +99,10 @@ func (d *Decoder) readPartial(c *change.Change) {
 		in.Fail("the start of a row change")
 		return
 	}
-	d.readSome(c.Table, c.Row())
+	details.ReadRow(in, c.Table, c.Row())
 	if c.Op == change.Update {
 		in.Expect(`],"old":[`)
-		d.readSome(c.Table, &c.Before)
+		details.ReadRow(in, c.Table, &c.Before)
 		in.Expect("]")
 	} else {
 		in.Expect(`],"old":null`)
@@ -110,21 +110,6 @@ func (d *Decoder) readPartial(c *change.Change) {
 	if c.Whole() {
 		in.Fail("a column to be left out of the rows that end")
 	}
-}
-
-// readSome reads a row that may lack columns.
-func (d *Decoder) readSome(t *change.Table, row *change.Row) {
-	d.in.Expect("{")
-	more := true
-	for i := range t.Columns {
-		if more && d.in.Accept(t.Member(i)) {
-			details.ReadCell(&d.in, row)
-			more = d.in.Accept(",")
-		} else {
-			row.AddAbsent()
-		}
-	}
-	d.in.Expect("}")
 }
 
 func (d *Decoder) readNotice(c *change.Change, message []byte) {
