@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -238,6 +239,24 @@ func checkViews(t *testing.T, n node, engine string) {
 	}
 }
 
+// checkHalfWrittenEvent lists the events before one that the server has only begun to write.
+func checkHalfWrittenEvent(t *testing.T, n node) {
+	server := n.reader(t).other
+	n.exec(t, "FLUSH BINARY LOGS; INSERT INTO "+database+".other VALUES (); INSERT INTO "+database+".other VALUES ()")
+	end, err := server.End()
+	check(t, err)
+	n.exec(t, "FLUSH BINARY LOGS")
+	whole, err := os.ReadFile(n.BinlogPath(end.File))
+	check(t, err)
+	check(t, os.Truncate(n.BinlogPath(end.File), int64(len(whole)-5)))
+	defer func() { check(t, os.WriteFile(n.BinlogPath(end.File), whole, 0o600)) }()
+	var reached mysql.Position
+	check(t, server.EachEvent(mysql.Position{File: end.File, Offset: mysql.FirstOffset}, end, 256, func(e mysql.Event) bool { reached = e.Next; return true }))
+	if reached != end {
+		t.Errorf("the events end at %s, want %s", reached, end)
+	}
+}
+
 func TestSnapshotsSeeAllThatIsLogged(t *testing.T) {
 	primary, replica := startNode(t), startNode(t)
 	primary.exec(t, createDatabase+strings.ReplaceAll(`; CREATE TABLE ?.t (id INT PRIMARY KEY, n INT); INSERT INTO ?.t VALUES (1, 0), (2, 0);
@@ -262,6 +281,7 @@ func TestSnapshotsSeeAllThatIsLogged(t *testing.T) {
 			replica.exec(t, "STOP REPLICA")
 			t.Run("on a primary", func(t *testing.T) { checkHeldCommit(t, primary, primary) })
 			t.Run("beside open transactions", func(t *testing.T) { checkOpenTransactions(t, primary) })
+			t.Run("before a half-written event", func(t *testing.T) { checkHalfWrittenEvent(t, primary) })
 			t.Run("in a view", func(t *testing.T) { checkViews(t, primary, "InnoDB") })
 			t.Run("in a view of MyISAM", func(t *testing.T) { checkViews(t, primary, "MyISAM") })
 			if !isMariaDB() {

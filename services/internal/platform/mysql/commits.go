@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
+
 	"github.com/tidemark-cdc/tidemark/services/internal/platform/run"
 )
 
@@ -146,6 +148,11 @@ func (e Event) IsStatement() bool {
 func (s *Server) EachEvent(from, to Position, page int, visit func(Event) bool) error {
 	for from.Before(to) {
 		rows, err := s.Query(fmt.Sprintf("SHOW BINLOG EVENTS IN %s FROM %d LIMIT %d", quoteText(from.File), from.Offset, page))
+		// A page can reach past to, and into an event that is still being written.
+		if page > 1 && HasCode(err, gomysql.ER_ERROR_WHEN_EXECUTING_COMMAND) {
+			page /= 2
+			continue
+		}
 		if err != nil {
 			return err
 		}
