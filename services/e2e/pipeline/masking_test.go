@@ -197,6 +197,7 @@ func TestMatrixNoProtectedValueGetsOut(t *testing.T) {
 	p.exec("SET GLOBAL binlog_row_metadata = FULL")
 	p.plant(protectedWrites + protectedDDL)
 	p.awaitCapture()
+	bare.awaitCapture() // so that it has a checkpoint while the shadow table exists
 	p.exec("SET GLOBAL binlog_row_metadata = DEFAULT")
 	restart()
 	p.plant(afterRestart)

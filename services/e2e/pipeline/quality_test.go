@@ -399,18 +399,22 @@ func TestAlertRulesNameRealMetrics(t *testing.T) {
 	rules, err := os.ReadFile(filepath.Join(root, "deploy", "prometheus", "alerts.yaml"))
 	must(t, err)
 	p := newPipe(t, sharedMySQL)
-	var metrics []byte
-	for _, service := range []*testbed.Service{p.capture(), p.loader(), p.quality().Service} {
-		text, err := service.Get(t.Context(), "/metrics")
-		must(t, err)
-		metrics = append(metrics, text...)
-	}
+	services := []*testbed.Service{p.capture(), p.loader(), p.notify(p.subscriptions(newInbox(t).subscription("hook", ""))), p.quality().Service}
 	names := regexp.MustCompile(`tidemark_\w+`).FindAllString(string(rules), -1)
-	for _, name := range names {
-		if !strings.Contains(string(metrics), "# TYPE "+name+" ") {
-			t.Errorf("no service has the metric %s", name)
+	eventually(t, func() error { // quality has some only once it has found the subscription
+		var metrics []byte
+		for _, service := range services {
+			text, err := service.Get(t.Context(), "/metrics")
+			must(t, err)
+			metrics = append(metrics, text...)
 		}
-	}
+		for _, name := range names {
+			if !strings.Contains(string(metrics), "# TYPE "+name+" ") {
+				return fmt.Errorf("no service has the metric %s", name)
+			}
+		}
+		return nil
+	})
 	if len(names) == 0 {
 		t.Error("the rules name no metric")
 	}
