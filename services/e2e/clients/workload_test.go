@@ -62,7 +62,7 @@ func (w *workload) compared(f *feed) []string {
 	return []string{"cases", "sakila"}
 }
 
-func TestTheWorkloadHasTheValueCasesAndSakila(t *testing.T) {
+func TestTheWorkloadIsWhole(t *testing.T) {
 	t.Parallel()
 	w := published(t)
 	for _, c := range w.cases {

@@ -159,6 +159,9 @@ func TestEveryCaseInTheMirror(t *testing.T) {
 	ends := map[string]time.Time{} // one case puts all tables in doubt from then on
 	for _, name := range slices.Sorted(maps.Keys(cases)) {
 		c := cases[name]
+		if mariaDB && name == "statement-format" { // it logs whole seconds, so the doubt would reach back
+			time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
+		}
 		if database := streamed.runCase(c); mariaDB { // the recorded rows are MySQL's
 			var err error
 			c.Want, err = oracle.Select(t.Context(), streamed.mysql.DB, database)

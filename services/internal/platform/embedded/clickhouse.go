@@ -29,6 +29,8 @@ const (
 	clickHouseUser = "tidemark"
 	passwordFile   = "password"
 	engineLogFile  = "clickhouse.log"
+	// The engine makes its prompt's history private, and as root would do that to /dev/null.
+	promptFile = "prompt-history"
 
 	engineStartTimeout = 2 * time.Minute
 	engineStopTimeout  = 20 * time.Second
@@ -152,7 +154,7 @@ func (c *ClickHouse) spawn(library string, nativePort, httpPort int) error {
 	defer terminal.Close()
 
 	c.cmd = exec.Command(self, childFlag, library, "--config-file=config.xml", "--path="+c.dir.path("data"),
-		"--logger.console", "--log-level=warning", "--disable_suggestion", "--history_file="+os.DevNull,
+		"--logger.console", "--log-level=warning", "--disable_suggestion", "--history_file="+c.dir.path(promptFile),
 		"--listen_host=127.0.0.1", "--tcp_port="+strconv.Itoa(nativePort), "--http_port="+strconv.Itoa(httpPort))
 	c.cmd.Dir = c.dir.root
 	// Our environment may hold the source's password, and the engine needs none of it.

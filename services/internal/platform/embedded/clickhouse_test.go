@@ -36,6 +36,18 @@ func startClickHouse(t *testing.T, dir string) *ClickHouse {
 	return c
 }
 
+func TestTheEngineLeavesTheNullDeviceAlone(t *testing.T) {
+	before, err := os.Stat(os.DevNull)
+	must(t, err)
+	must(t, startClickHouse(t, t.TempDir()).Close())
+	after, err := os.Stat(os.DevNull)
+	must(t, err)
+	if after.Mode() != before.Mode() {
+		t.Errorf("its mode was %s and is %s", before.Mode(), after.Mode())
+		must(t, os.Chmod(os.DevNull, before.Mode()))
+	}
+}
+
 func openClient(t *testing.T, dsn string) clickhouse.Conn {
 	t.Helper()
 	options, err := clickhouse.ParseDSN(dsn)
